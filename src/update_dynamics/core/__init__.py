@@ -1,0 +1,1 @@
+"""Norms, clipping, token weighting and update states. Imports torch only."""

@@ -1,0 +1,1 @@
+"""Models, text and the learning-rate/clip benchmark."""

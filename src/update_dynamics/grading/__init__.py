@@ -1,0 +1,1 @@
+"""Intake, kernels, verdicts and reports."""

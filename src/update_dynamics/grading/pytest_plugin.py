@@ -1,0 +1,1 @@
+"""Lets pytest grade a lesson notebook."""
