@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .blocks import value_blocks
+from .shards import local_part, shard_groups
 
 Tensors = Tensor | Iterable[Tensor | None]
 
@@ -26,6 +27,8 @@ def global_norm(tensors: Tensors) -> float:
 
     The squares are summed a block at a time in float64. torch's float32 norm overflows on large
     values and, on CPU, reads low on long tensors.
+
+    A DTensor counts whole, not only this rank's shard, so every rank must make the call.
     """
     return float(unbounded_norm(tensors))
 
@@ -61,13 +64,15 @@ def sum_of_squares(tensor: Tensor, factor: float = 1.0) -> Tensor:
     """Return Σ |factor · x|² as a float64 scalar tensor, without waiting for a CUDA device."""
     device = torch.device("cpu") if tensor.is_mps else tensor.device  # MPS has no float64.
     total = torch.zeros((), dtype=torch.float64, device=device)
-    for block in value_blocks(tensor):
+    for block in value_blocks(local_part(tensor)):
         if block.is_complex():
             block = torch.view_as_real(block.resolve_conj())
         wide = block.to(device).to(torch.float64).reshape(-1)
         if factor != 1.0:
             wide = wide * factor
         total += torch.dot(wide, wide)
+    for group in shard_groups(tensor):
+        torch.distributed.all_reduce(total, group=group)
     return total
 
 

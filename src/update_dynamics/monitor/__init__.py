@@ -1,0 +1,19 @@
+"""One guarded, recorded update; its log; the diagnosis of a log; the Trainer attachment."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .record import UpdateRecord
+    from .update import UpdateMonitor
+
+__all__ = ["UpdateMonitor", "UpdateRecord"]
+
+# Loaded on first use, so that reading a log does not wait for torch.
+_MODULE_OF = {"UpdateMonitor": ".update", "UpdateRecord": ".record"}
+
+
+def __getattr__(name: str) -> object:
+    if name in _MODULE_OF:
+        return getattr(_import_module(_MODULE_OF[name], __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,41 @@
+"""The monitor's log: JSON Lines, each line complete in itself."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._errors import UserError
+from .._storage import strict_json
+
+LOG_SCHEMA = "update-dynamics-log/v1"
+
+
+class RunLog:
+    """Appends to a file and never rewrites it. No handle stays open, so there is none to close."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(path).expanduser().absolute()
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._path.open("a+b").close()
+        except OSError as error:
+            raise UserError(
+                f"cannot write the log {path}: {error.strerror}. Name a file that can be written."
+            ) from None
+
+    def append(self, run: str, values: Mapping[str, Any]) -> None:
+        text = strict_json({"schema_version": LOG_SCHEMA, "run": run, **values})
+        line = f"{text}\n".encode("utf-8", "replace")
+        try:
+            with self._path.open("a+b") as file:
+                if file.seek(0, os.SEEK_END):
+                    file.seek(-1, os.SEEK_END)
+                    if file.read(1) != b"\n":  # A killed run left a part of a line.
+                        line = b"\n" + line
+                file.write(line)
+        except OSError as error:
+            # The update is already in the weights, and a full disk should not end the training.
+            message = f"a record was not written to {self._path}: {error.strerror}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)

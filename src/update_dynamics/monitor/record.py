@@ -1,0 +1,83 @@
+"""What one attempted update did."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerRecord:
+    """The share of an update that fell on the parameters which one module owns directly."""
+
+    gradient_norm: float
+    parameter_delta_norm: float | None = None
+    parameter_norm: float | None = None
+    update_ratio: float | None = None
+    unmoved_fraction: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateRecord:
+    """One attempted update. None stands for a number that was not measured.
+
+    Attributes:
+        attempt: Calls of `step` so far, counting this one.
+        step: Applied updates so far, counting this one if it was applied.
+        applied: Whether the optimizer stepped.
+        finite: False if the loss, a gradient or a weight was found to hold a NaN or inf.
+        loss: The mean over the valid targets of every micro-batch and rank.
+        learning_rate: The rate that the first parameter group had for this update.
+        valid_targets: The count over every micro-batch and rank.
+        gradient_norm: ‖g‖₂ after unscaling and before clipping.
+        max_norm: The clip limit.
+        clip_scale: The factor that clipping put on the gradient; NaN for a non-finite one.
+        parameter_delta_norm: ‖after − before‖₂ over all trainable weights, as they are stored.
+        parameter_norm: ‖before‖₂ over the same weights.
+        update_ratio: `parameter_delta_norm` / `parameter_norm`.
+        unmoved_fraction: The share of those weights that kept exactly their value.
+        loss_scale: The scaler's factor on this update's loss.
+        nonfinite_tensor: A parameter's name, "loss", or a parameter's name followed by ".grad".
+        state: A name for what happened. None of the names says that the model got better.
+        next_check: What to look at next, in one sentence.
+        learning_rates: The rate of each parameter group.
+        layers: A `LayerRecord` for each module's name, if they were asked for.
+    """
+
+    attempt: int
+    step: int
+    applied: bool
+    finite: bool
+    loss: float | None
+    learning_rate: float | None
+    valid_targets: int | None
+    gradient_norm: float
+    max_norm: float | None
+    clip_scale: float
+    parameter_delta_norm: float | None = None
+    parameter_norm: float | None = None
+    update_ratio: float | None = None
+    unmoved_fraction: float | None = None
+    loss_scale: float | None = None
+    nonfinite_tensor: str | None = None
+    state: str
+    next_check: str
+    learning_rates: tuple[float | None, ...] = field(default=(), repr=False)
+    layers: Mapping[str, LayerRecord] = field(default_factory=dict, repr=False, hash=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Every value under a flat key, such as `loss` or `layers/lm_head/update_ratio`."""
+        flat = {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
+        if len(self.learning_rates) > 1:
+            flat |= {f"learning_rates/{i}": rate for i, rate in enumerate(self.learning_rates)}
+        for name, layer in self.layers.items():
+            flat |= {f"layers/{name}/{key}": value for key, value in vars(layer).items()}
+        return flat
+
+    def scalars(self) -> dict[str, float]:
+        """The finite numbers of `as_dict`, for a logger that takes neither text nor None."""
+        return {
+            key: float(value)
+            for key, value in self.as_dict().items()
+            if isinstance(value, int | float) and math.isfinite(value)
+        }

@@ -1,0 +1,283 @@
+"""Turning one rank's measurements into the record that all ranks share."""
+
+import math
+import os
+import uuid
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from .._errors import UserError
+from ..core.norms import update_ratio
+from ..core.shards import shard_count
+from ..core.states import summarize_update_state
+from .log import RunLog
+from .ranks import Ranks
+from .record import LayerRecord, UpdateRecord
+from .stepping import parameters_of
+from .sums import Change, Number, norms, read
+
+_NEXT_CHECK = {
+    "nonfinite_weights": "Go back to a checkpoint; check the learning rate, eps and the dtype.",
+    "motion_not_measured": "Read the change from a measured update, or lower measure_every.",
+}
+_WRAPPER_NAMES = ("_orig_mod.", "_checkpoint_wrapped_module.")
+
+
+@dataclass
+class Attempt:
+    """What is known before the optimizer steps, over all ranks."""
+
+    names: dict[Tensor, str]
+    gradient_norms: list[float]
+    has_gradient: bool
+    loss: float | None
+    valid_targets: int | None
+    learning_rates: tuple[float | None, ...]
+    loss_scale: float | None
+
+    @property
+    def gradient_norm(self) -> float:
+        return _norm(self.gradient_norms)
+
+    def clip_scale(self, max_norm: float | None) -> float:
+        norm = self.gradient_norm
+        if not math.isfinite(norm):
+            return math.nan
+        return 1.0 if max_norm is None or norm <= max_norm else max_norm / norm
+
+    @property
+    def nonfinite_tensor(self) -> str | None:
+        if self.loss is not None and not math.isfinite(self.loss):
+            return "loss"
+        if math.isfinite(self.gradient_norm):
+            return None
+        return f"{_first_nonfinite(self.names, self.gradient_norms) or 'all'}.grad"
+
+
+class _Motion(NamedTuple):
+    norm_before: float
+    delta_norm: float
+    moved: float
+    count: int
+
+
+class Recorder:
+    """Counts a run's updates, makes their records and logs them."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        *,
+        log: str | os.PathLike[str] | None,
+        measure_every: int | None,
+        per_layer: bool,
+        process_group: Any = None,
+    ) -> None:
+        require_interval(measure_every)
+        self._model, self._measure_every, self._per_layer = model, measure_every, per_layer
+        self.ranks = Ranks(model, process_group)
+        # 48 bits pass through a float64 unchanged. uuid leaves every seeded generator alone.
+        self.run = f"{int(self.ranks.max([uuid.uuid4().int >> 80])[0]):012x}"
+        self.attempt = self.step = 0
+        self._log = RunLog(log) if log is not None and self.ranks.is_first else None
+
+    @property
+    def measures_next(self) -> bool:
+        return self._measure_every is not None and self.step % self._measure_every == 0
+
+    def begin(
+        self,
+        optimizer: Optimizer,
+        *,
+        loss_sum: Number = 0.0,
+        loss_weight: float = 0,
+        valid_targets: int | None = None,
+        loss_scale: Number | None = None,
+    ) -> Attempt:
+        """Measure the gradients, waiting for the device once."""
+        names = self._trainable(optimizer)
+        owned = set(parameters_of(optimizer))
+        gradients = [parameter.grad if parameter in owned else None for parameter in names]
+        rates = [group.get("lr") for group in optimizer.param_groups]
+        loss_sum, scale, *rest = read([loss_sum, loss_scale, *rates, *norms(gradients)])
+        present = sum(gradient is not None for gradient in gradients)
+        total, weight, targets, present_anywhere = self.ranks.sum(
+            [loss_sum, loss_weight, valid_targets or 0, present]
+        )
+        return Attempt(
+            names=names,
+            gradient_norms=self._global_norms(list(names), rest[len(rates) :]),
+            has_gradient=present_anywhere > 0,
+            loss=total / weight if weight else None,
+            valid_targets=None if valid_targets is None else int(targets),
+            learning_rates=tuple(r if r is None else float(r) for r in rest[: len(rates)]),
+            loss_scale=scale,
+        )
+
+    def finish(
+        self,
+        attempt: Attempt,
+        *,
+        applied: bool,
+        max_norm: float | None,
+        clip_scale: float,
+        changes: Mapping[Tensor, Change] | None,
+    ) -> UpdateRecord:
+        """Count and log an attempt. `changes` is None if the step was not measured."""
+        culprit = attempt.nonfinite_tensor
+        broken_weights = motions = None
+        # After a NaN the weights are read in any case: an unmeasured step may have put it there.
+        if changes is not None or culprit:
+            motions = self._motions(list(attempt.names), changes or {})
+            sizes = [motion.norm_before + motion.delta_norm for motion in motions]
+            broken_weights = _first_nonfinite(attempt.names, sizes)
+        if self._measure_every is None or (applied and changes is None):
+            motions = None
+        motion = _summed(motions)
+        self.attempt += 1
+        self.step += applied
+        if applied and (broken_weights or culprit):
+            state = _state("nonfinite_weights")
+        else:
+            finite = not (culprit or broken_weights)
+            state = _ordinary_state(finite, attempt, clip_scale, motion.get("parameter_delta_norm"))
+        record = UpdateRecord(
+            attempt=self.attempt,
+            step=self.step,
+            applied=applied,
+            finite=not (culprit or broken_weights),
+            loss=attempt.loss,
+            learning_rate=attempt.learning_rates[0],
+            learning_rates=attempt.learning_rates,
+            valid_targets=attempt.valid_targets,
+            gradient_norm=attempt.gradient_norm,
+            max_norm=max_norm,
+            clip_scale=clip_scale,
+            loss_scale=attempt.loss_scale,
+            nonfinite_tensor=broken_weights or culprit,
+            layers=_layers(attempt, motions) if self._per_layer else {},
+            state=state["state"],
+            next_check=state["next_check"],
+            **motion,
+        )
+        if self._log:
+            self._log.append(self.run, record.as_dict())
+        return record
+
+    def log_eval_loss(self, eval_loss: Number) -> None:
+        if self._log:
+            self._log.append(self.run, {"step": self.step, "eval_loss": float(*read([eval_loss]))})
+
+    def _trainable(self, optimizer: Optimizer) -> dict[Tensor, str]:
+        # Looked up for each update: parameters are unfrozen and groups are added during a run.
+        names = _names_in(self._model)
+        for number, group in enumerate(optimizer.param_groups):
+            for index, parameter in enumerate(group["params"]):
+                names.setdefault(parameter, f"param_groups[{number}][{index}]")
+        return {p: name for p, name in names.items() if p.requires_grad or p.grad is not None}
+
+    def _global_sums(self, parameters: Sequence[Tensor], values: Sequence[float]) -> list[float]:
+        # A tensor cut into fewer parts than there are ranks is held several times.
+        sums = self.ranks.sum(values)
+        return [s * shard_count(p) / self.ranks.size for p, s in zip(parameters, sums, strict=True)]
+
+    def _global_norms(self, parameters: Sequence[Tensor], local: Sequence[float]) -> list[float]:
+        if self.ranks.size == 1:
+            return list(local)
+        return list(map(math.sqrt, self._global_sums(parameters, [x * x for x in local])))
+
+    def _motions(self, parameters: list[Tensor], changes: Mapping[Tensor, Change]) -> list[_Motion]:
+        idle = [parameter for parameter in parameters if parameter not in changes]
+        every = {**changes, **dict(zip(idle, map(Change, norms(idle)), strict=True))}
+        values = read(number for parameter in parameters for number in every[parameter])
+        return list(
+            map(
+                _Motion,
+                self._global_norms(parameters, values[0::3]),
+                self._global_norms(parameters, values[1::3]),
+                self._global_sums(parameters, values[2::3]),
+                (parameter.numel() * (1 + parameter.is_complex()) for parameter in parameters),
+            )
+        )
+
+
+def require_interval(measure_every: int | None) -> None:
+    if measure_every is not None and (type(measure_every) is not int or measure_every < 1):
+        raise UserError(
+            f"measure_every must be a whole number from 1 up, or None; got {measure_every!r}."
+        )
+
+
+def _names_in(model: nn.Module) -> dict[Tensor, str]:
+    """Parameter names as the bare model has them, without what DDP and torch.compile add."""
+    model = getattr(model, "_orig_mod", model)
+    if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
+        model = model.module
+    names: dict[Tensor, str] = {}
+    for name, parameter in model.named_parameters():
+        for wrapper in _WRAPPER_NAMES:
+            name = name.replace(wrapper, "")
+        names[parameter] = name
+    return names
+
+
+def _norm(parts: Sequence[float]) -> float:
+    return math.nan if any(map(math.isnan, parts)) else math.hypot(*parts)
+
+
+def _first_nonfinite(names: Mapping[Tensor, str], values: Sequence[float]) -> str | None:
+    pairs = zip(names.values(), values, strict=True)
+    return next((name for name, value in pairs if not math.isfinite(value)), None)
+
+
+def _summed(motions: Sequence[_Motion] | None) -> dict[str, Any]:
+    if motions is None:
+        return {}
+    size = _norm([motion.norm_before for motion in motions])
+    delta = _norm([motion.delta_norm for motion in motions])
+    finite = math.isfinite(size) and math.isfinite(delta)
+    count = sum(motion.count for motion in motions)
+    unmoved = 1 - sum(motion.moved for motion in motions) / max(count, 1)
+    return {
+        "parameter_delta_norm": delta,
+        "parameter_norm": size,
+        "update_ratio": update_ratio(delta, size) if finite else math.nan,
+        "unmoved_fraction": unmoved if finite else math.nan,
+    }
+
+
+def _layers(attempt: Attempt, motions: Sequence[_Motion] | None) -> dict[str, LayerRecord]:
+    members = defaultdict(list)
+    for index, name in enumerate(attempt.names.values()):
+        members[name.rpartition(".")[0] or name].append(index)
+    return {
+        layer: LayerRecord(
+            gradient_norm=_norm([attempt.gradient_norms[index] for index in indices]),
+            **_summed(motions and [motions[index] for index in indices]),
+        )
+        for layer, indices in members.items()
+    }
+
+
+def _state(name: str) -> dict[str, str]:
+    return {"state": name, "next_check": _NEXT_CHECK[name]}
+
+
+def _ordinary_state(
+    finite: bool, attempt: Attempt, clip_scale: float, delta_norm: float | None
+) -> dict[str, str]:
+    state = summarize_update_state(
+        finite=finite,
+        gradient_norm=attempt.gradient_norm,
+        clip_scale=clip_scale,
+        parameter_delta_norm=delta_norm or 0.0,
+    )
+    # The rules that come before this one do not look at the change.
+    if delta_norm is None and state["state"] == "low_parameter_motion":
+        return _state("motion_not_measured")
+    return state
