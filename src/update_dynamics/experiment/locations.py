@@ -1,0 +1,71 @@
+"""Where results are kept. The notebook and the command agree on it from any subfolder."""
+
+import os
+import re
+from pathlib import Path
+
+from .._errors import UserError
+
+COURSE_MARKER = ".update-dynamics.json"
+RESULTS_FOLDER = Path("benchmarks", "results", "train_update_dynamics")
+SHIPPED_FOLDER = Path(__file__).with_name("shipped")
+SHIPPED_LABEL = "smollm2-135m-cpu"
+
+_PREFIX = "train-update-dynamics_"
+_NAME = re.compile(r"\w[\w.-]{0,49}")  # 50 four-byte characters still make a legal file name.
+
+
+def require_name(kind: str, name: object) -> None:
+    """Refuse a name that could leave a folder or break a table."""
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise UserError(
+            f"{name!r} cannot be a {kind}. Use 1 to 50 letters, digits, '_', '.' or '-', "
+            "starting with a letter or digit."
+        )
+
+
+def results_root() -> Path:
+    """The nearest course folder or checkout at or above the working directory, or else that one."""
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (folder / COURSE_MARKER).is_file() or _is_checkout(folder):
+            return folder
+    return here
+
+
+def result_path(label: str, results_dir: str | Path | None = None) -> Path:
+    """The file that a run with this label is stored in."""
+    require_name("label", label)
+    folder = Path(results_dir).expanduser() if results_dir else results_root() / RESULTS_FOLDER
+    return folder.absolute() / f"{_PREFIX}{label}.json"
+
+
+def require_free(path: Path) -> None:
+    """Refuse a result file that exists or could not be written. Creates nothing."""
+    if os.path.lexists(path):
+        raise UserError(f"{path} exists, and results are never overwritten. Choose another label.")
+    nearest = next(folder for folder in path.parents if os.path.lexists(folder))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise UserError(f"{nearest} is not a folder you can write to. Choose another for results.")
+
+
+def find_result(name: str | Path, results_dir: str | Path | None = None) -> Path:
+    """The file meant by a path, by the label of one of your runs, or by the shipped run's label."""
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    folders = [result_path(SHIPPED_LABEL, results_dir).parent, SHIPPED_FOLDER]
+    stored = {
+        file.stem.removeprefix(_PREFIX): file
+        for folder in reversed(folders)
+        for file in sorted(folder.glob(f"{_PREFIX}*.json"))
+    }
+    if str(name) not in stored:
+        raise UserError(
+            f"{str(name)!r} is neither a result file nor a label in {folders[0]}.\n"
+            f"Labels that can be read: {', '.join(stored)}."
+        )
+    return stored[str(name)]
+
+
+def _is_checkout(folder: Path) -> bool:
+    return (folder / "pyproject.toml").is_file() and (folder / "src/update_dynamics").is_dir()

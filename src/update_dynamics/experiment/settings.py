@@ -1,0 +1,189 @@
+"""What one run of the benchmark does. Everything is validated here, before torch is imported."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._errors import UserError
+from .locations import require_name
+
+QWEN = "Qwen/Qwen2.5-0.5B"
+SMALLER_MODEL = "HuggingFaceTB/SmolLM2-135M"
+TINY = "tiny"
+DTYPE_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
+OPTIMIZERS = ("sgd", "adamw")
+PROMPTS = (
+    "Explain why gradient clipping changes an update.",
+    "Compare learning rate and parameter delta.",
+)
+MAX_TEXT_BYTES = 16 * 2**20
+
+# The lowest and highest value of each whole-number setting.
+_RANGES = {
+    "batch_size": (1, 4096),
+    "seq_len": (2, 131_072),
+    "warmup_steps": (0, 10_000),
+    "repeat_steps": (1, 10_000),
+    "seed": (0, 2**63 - 1),
+}
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise UserError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+
+
+def _is_positive(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A learning rate and a limit on the gradient norm. A limit of None means no clipping."""
+
+    name: str
+    learning_rate: float
+    max_grad_norm: float | None = None
+
+    def __post_init__(self) -> None:
+        require_name("candidate name", self.name)
+        if not _is_positive(self.learning_rate):
+            raise UserError(
+                f"{self.name}: the learning rate must be a finite number above 0, "
+                f"got {self.learning_rate!r}."
+            )
+        if self.max_grad_norm is not None and not _is_positive(self.max_grad_norm):
+            raise UserError(
+                f"{self.name}: the limit must be a finite number above 0, or none for no clipping, "
+                f"got {self.max_grad_norm!r}."
+            )
+
+    @classmethod
+    def parse(cls, text: str) -> "Candidate":
+        """Read `NAME:RATE:LIMIT`, where the limit may be `none` or left out."""
+        name, _, numbers = text.partition(":")
+        rate, _, limit = numbers.partition(":")
+        try:
+            values = float(rate), None if limit.lower() in ("", "none") else float(limit)
+        except ValueError:
+            raise UserError(
+                f"cannot read the candidate {text!r}. "
+                "Write NAME:RATE:LIMIT, such as gentle:5e-4:1.0 or bold:2e-3:none."
+            ) from None
+        return cls(name, *values)
+
+
+CANDIDATES = (
+    Candidate("reference", 1e-4, 1.0),
+    Candidate("high_lr_no_clip", 2e-3, None),
+    Candidate("high_lr_clipped", 2e-3, 1.0),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The conditions that all candidates of a run share, and the candidates.
+
+    Each update takes the next `batch_size` prompts and starts again when they run out. Without
+    `held_out`, the held-out text is the language reference that ships with Python.
+    """
+
+    model_id: str = QWEN
+    revision: str = "main"
+    random_init: bool = False
+    local_files_only: bool = False
+    device: str = "cuda"
+    dtype: str = "float32"
+    optimizer: str = "sgd"
+    batch_size: int = 2
+    seq_len: int = 128
+    seed: int = 42
+    warmup_steps: int = 1
+    repeat_steps: int = 8
+    prompts: Sequence[str] = PROMPTS
+    held_out: Sequence[str] | None = None
+    candidates: Sequence[Candidate] = CANDIDATES
+
+    def __post_init__(self) -> None:
+        self._check_model()
+        if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", str(self.device)):
+            raise UserError(f"the device must be cpu, cuda or cuda:N; got {self.device!r}.")
+        require_choice("the dtype", self.dtype, DTYPE_BYTES)
+        require_choice("the optimizer", self.optimizer, OPTIMIZERS)
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if type(value) is not int or not low <= value <= high:
+                raise UserError(f"{name} must be a whole number in {low}..{high}; got {value!r}.")
+        _require_texts("prompts", self.prompts)
+        if self.held_out is not None:
+            _require_texts("held_out", self.held_out)
+        if not self.candidates or not all(isinstance(one, Candidate) for one in self.candidates):
+            raise UserError("give a list of at least one Candidate(name, rate, limit).")
+        names = [candidate.name for candidate in self.candidates]
+        if repeated := {name for name in names if names.count(name) > 1}:
+            raise UserError(f"two candidates are named {min(repeated)}. Give each its own name.")
+
+    @property
+    def on_cuda(self) -> bool:
+        return self.device != "cpu"
+
+    @property
+    def built_in(self) -> bool:
+        """Whether the model is made here, with random weights, rather than loaded."""
+        return self.random_init or self.model_id == TINY
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder that holds the model, if it is not built in or on the hub."""
+        path = Path(self.model_id).expanduser()
+        return path if not self.built_in and path.is_dir() else None
+
+    @property
+    def used_prompts(self) -> list[str]:
+        """The prompts that the measured updates reach."""
+        return list(self.prompts[: self.batch_size * self.repeat_steps])
+
+    def _check_model(self) -> None:
+        for name in ("model_id", "revision"):
+            if not (isinstance(value := getattr(self, name), str) and value.strip()):
+                raise UserError(f"{name} must be a string that is not empty; got {value!r}.")
+        for name in ("random_init", "local_files_only"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise UserError(f"{name} must be True or False; got {value!r}.")
+        if self.random_init and self.model_id not in (QWEN, TINY):
+            raise UserError(f"random init builds the shape of {QWEN} only. Leave the model out.")
+        if self.built_in or self.folder:
+            if self.revision != "main":
+                raise UserError("only a model from the hub has revisions. Leave the revision out.")
+        elif not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", self.model_id, re.ASCII):
+            raise UserError(
+                f"{self.model_id!r} is neither a folder nor a hub name such as {SMALLER_MODEL}."
+            )
+
+
+def read_texts(path: Path) -> list[str]:
+    """The lines of a UTF-8 file that are not blank: one example each."""
+    with path.open("rb") as file:
+        data = file.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise UserError(f"{path} is over {MAX_TEXT_BYTES >> 20} MiB. A run needs only a few lines.")
+    not_text = UserError(f"{path} is not UTF-8 text. Save it as UTF-8, one example a line.")
+    if b"\0" in data:  # UTF-16 without a byte order mark would decode.
+        raise not_text
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise not_text from None
+    if not (lines := [line.strip() for line in text.splitlines() if line.strip()]):
+        raise UserError(f"{path} holds no text. Write one example a line.")
+    return lines
+
+
+def _require_texts(name: str, texts: Sequence[str]) -> None:
+    is_list = isinstance(texts, list | tuple) and len(texts) > 0
+    if not (is_list and all(isinstance(text, str) and text.strip() for text in texts)):
+        raise UserError(f"{name} must be a list of at least one string, none of them blank.")
+    if any(re.search("[\ud800-\udfff]", text) for text in texts):
+        raise UserError(f"{name} must be valid Unicode. Check the terminal's encoding.")
