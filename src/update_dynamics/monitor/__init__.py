@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .record import UpdateRecord
+    from .trainer import monitor_trainer
     from .update import UpdateMonitor
 
-__all__ = ["UpdateMonitor", "UpdateRecord"]
+__all__ = ["UpdateMonitor", "UpdateRecord", "monitor_trainer"]
 
 # Loaded on first use, so that reading a log does not wait for torch.
-_MODULE_OF = {"UpdateMonitor": ".update", "UpdateRecord": ".record"}
+_MODULE_OF = {"UpdateMonitor": ".update", "UpdateRecord": ".record", "monitor_trainer": ".trainer"}
 
 
 def __getattr__(name: str) -> object:

@@ -21,7 +21,10 @@ from .record import LayerRecord, UpdateRecord
 from .stepping import parameters_of
 from .sums import Change, Number, norms, read
 
+STATE_SCHEMA = "update-dynamics-monitor/v1"
+
 _NEXT_CHECK = {
+    "applied_nonfinite": "Inspect this batch: it gave a NaN or inf, and the step went ahead.",
     "nonfinite_weights": "Go back to a checkpoint; check the learning rate, eps and the dtype.",
     "motion_not_measured": "Read the change from a measured update, or lower measure_every.",
 }
@@ -44,6 +47,9 @@ class Attempt:
     def gradient_norm(self) -> float:
         return _norm(self.gradient_norms)
 
+    def rescale(self, factor: float) -> None:
+        self.gradient_norms = [norm * factor for norm in self.gradient_norms]
+
     def clip_scale(self, max_norm: float | None) -> float:
         norm = self.gradient_norm
         if not math.isfinite(norm):
@@ -56,7 +62,8 @@ class Attempt:
             return "loss"
         if math.isfinite(self.gradient_norm):
             return None
-        return f"{_first_nonfinite(self.names, self.gradient_norms) or 'all'}.grad"
+        name = _first_nonfinite(self.names, self.gradient_norms)
+        return "gradient_norm" if name is None else f"{name}.grad"
 
 
 class _Motion(NamedTuple):
@@ -125,32 +132,35 @@ class Recorder:
         *,
         applied: bool,
         max_norm: float | None,
-        clip_scale: float,
         changes: Mapping[Tensor, Change] | None,
     ) -> UpdateRecord:
         """Count and log an attempt. `changes` is None if the step was not measured."""
         culprit = attempt.nonfinite_tensor
+        is_known = changes is not None or not applied
         broken_weights = motions = None
         # After a NaN the weights are read in any case: an unmeasured step may have put it there.
         if changes is not None or culprit:
             motions = self._motions(list(attempt.names), changes or {})
-            sizes = [motion.norm_before + motion.delta_norm for motion in motions]
-            broken_weights = _first_nonfinite(attempt.names, sizes)
-        if self._measure_every is None or (applied and changes is None):
+            before = [motion.norm_before for motion in motions]
+            after = [motion.norm_before + motion.delta_norm for motion in motions]
+            broken_before = _first_nonfinite(attempt.names, before) if is_known else None
+            broken_weights = _first_nonfinite(attempt.names, after)
+            culprit = broken_before or culprit or broken_weights
+        if self._measure_every is None or not is_known:
             motions = None
-        motion = _summed(motions)
+        motion, clip_scale = _summed(motions), attempt.clip_scale(max_norm)
+        if applied and culprit:
+            state = _state("nonfinite_weights" if broken_weights else "applied_nonfinite")
+        else:
+            delta_norm = motion.get("parameter_delta_norm")
+            state = _ordinary_state(not culprit, attempt, clip_scale, delta_norm)
         self.attempt += 1
         self.step += applied
-        if applied and (broken_weights or culprit):
-            state = _state("nonfinite_weights")
-        else:
-            finite = not (culprit or broken_weights)
-            state = _ordinary_state(finite, attempt, clip_scale, motion.get("parameter_delta_norm"))
         record = UpdateRecord(
             attempt=self.attempt,
             step=self.step,
             applied=applied,
-            finite=not (culprit or broken_weights),
+            finite=not culprit,
             loss=attempt.loss,
             learning_rate=attempt.learning_rates[0],
             learning_rates=attempt.learning_rates,
@@ -159,7 +169,7 @@ class Recorder:
             max_norm=max_norm,
             clip_scale=clip_scale,
             loss_scale=attempt.loss_scale,
-            nonfinite_tensor=broken_weights or culprit,
+            nonfinite_tensor=culprit,
             layers=_layers(attempt, motions) if self._per_layer else {},
             state=state["state"],
             next_check=state["next_check"],
@@ -172,6 +182,16 @@ class Recorder:
     def log_eval_loss(self, eval_loss: Number) -> None:
         if self._log:
             self._log.append(self.run, {"step": self.step, "eval_loss": float(*read([eval_loss]))})
+
+    def state_dict(self) -> dict[str, Any]:
+        counters = {"run": self.run, "attempt": self.attempt, "step": self.step}
+        return {"schema_version": STATE_SCHEMA, **counters}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        is_complete = isinstance(state, Mapping) and self.state_dict().keys() <= state.keys()
+        if not is_complete or state["schema_version"] != STATE_SCHEMA:
+            raise UserError(f"this is no {STATE_SCHEMA} state: pass what state_dict() returned.")
+        self.run, self.attempt, self.step = state["run"], state["attempt"], state["step"]
 
     def _trainable(self, optimizer: Optimizer) -> dict[Tensor, str]:
         # Looked up for each update: parameters are unfrozen and groups are added during a run.

@@ -18,8 +18,6 @@ from .stepping import Snapshot, gradients_of, measured_step, parameters_of, plai
 from .sums import Change, Number, widened
 from .window import Window
 
-STATE_SCHEMA = "update-dynamics-monitor/v1"
-
 
 class UpdateMonitor:
     """Takes the place of a loop's unscale, clip, step and zero_grad, and records each update.
@@ -110,18 +108,14 @@ class UpdateMonitor:
         try:
             attempt = self._measure_gradients(totals)
             factor = self._weighting(attempt)
-            attempt.gradient_norms = [norm * factor for norm in attempt.gradient_norms]
+            attempt.rescale(factor)
             clip_scale = attempt.clip_scale(self._max_norm)
             applied = attempt.has_gradient and factor > 0 and not attempt.nonfinite_tensor
             changes = self._apply(attempt, factor * clip_scale) if applied else {}
         finally:
             self.zero_grad()
         record = self._recorder.finish(
-            attempt,
-            applied=applied,
-            max_norm=self._max_norm,
-            clip_scale=clip_scale,
-            changes=changes,
+            attempt, applied=applied, max_norm=self._max_norm, changes=changes
         )
         if applied and self._scheduler is not None:
             self._scheduler.step()
@@ -139,22 +133,12 @@ class UpdateMonitor:
 
     def state_dict(self) -> dict[str, Any]:
         """The run's id and counters. The optimizer, scaler and scheduler save their own state."""
-        return {
-            "schema_version": STATE_SCHEMA,
-            "run": self._recorder.run,
-            "attempt": self._recorder.attempt,
-            "step": self._recorder.step,
-            "largest_count": self._window.largest_count,
-        }
+        return self._recorder.state_dict() | {"largest_count": self._window.largest_count}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on with the run that `state_dict` saved, dropping any micro-batches since `step`."""
-        is_complete = isinstance(state, Mapping) and self.state_dict().keys() <= state.keys()
-        if not is_complete or state["schema_version"] != STATE_SCHEMA:
-            raise UserError(f"this is no {STATE_SCHEMA} state: pass what state_dict() returned.")
-        self._recorder.run = state["run"]
-        self._recorder.attempt, self._recorder.step = state["attempt"], state["step"]
-        self._window.largest_count = state["largest_count"]
+        self._recorder.load_state_dict(state)
+        self._window.largest_count = state.get("largest_count", 0)
         if self._window.micro_batches:
             self.zero_grad()
 
