@@ -1,0 +1,17 @@
+"""What a learner calls in a notebook: `check`, `hint` and `solution`."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .feedback import check, hint, solution
+
+__all__ = ["check", "hint", "solution"]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that reading the catalog does not wait for torch and pytest.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import feedback
+
+    return getattr(feedback, name)

@@ -1,0 +1,175 @@
+"""Finding lessons and their exercises. Nothing here imports torch or runs a lesson's code."""
+
+import hashlib
+import re
+import sys
+import tomllib
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .._errors import UserError
+from .cells import Cell, read_author_text, read_cells
+from .stubs import same_code
+
+_COURSE_FOLDER = Path(__file__).resolve().parent
+BUILT_IN_LESSONS = _COURSE_FOLDER / "lessons"
+
+
+@dataclass(frozen=True)
+class Lesson:
+    folder: Path
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def number(self) -> str:
+        return self.id.partition("_")[0]
+
+    @property
+    def built_in(self) -> bool:
+        return self.folder.parent == BUILT_IN_LESSONS
+
+    @property
+    def cell_id_prefix(self) -> str:
+        return "ud" + re.sub(r"[^A-Za-z0-9]", "", self.number)[:20]
+
+    @cached_property
+    def cells(self) -> tuple[Cell, ...]:
+        return read_cells(self.folder / "lesson.py", self.cell_id_prefix)
+
+    @cached_property
+    def title(self) -> str:
+        text = "\n".join(cell.source for cell in self.cells if cell.role == "text")
+        heading = re.search(r"^# (.+)$", text, re.MULTILINE)
+        return heading[1].strip() if heading else self.id
+
+    @property
+    def setup_source(self) -> str:
+        return "\n\n".join(cell.source for cell in self.cells if cell.role == "setup")
+
+    @cached_property
+    def exercises(self) -> tuple["Exercise", ...]:
+        return tuple(
+            Exercise(cell.exercise, self, cell.points, cell.source, cell.solution)
+            for cell in self.cells
+            if cell.role == "exercise"
+        )
+
+    @cached_property
+    def text(self) -> dict[str, Any]:
+        """The lesson's text.toml: every sentence for learners that is not in the notebook."""
+        path = self.folder / "text.toml"
+        try:
+            return tomllib.loads(read_author_text(path)) if path.exists() else {}
+        except tomllib.TOMLDecodeError as error:
+            raise UserError(f"{path} is not valid TOML: {error}") from None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever a verdict could: with the lesson's files or the code that judges."""
+        digest = hashlib.sha256()
+        for path in [*sorted(self.folder.rglob("*")), *sorted(_COURSE_FOLDER.iterdir())]:
+            if path.is_file() and path.parent.name != "__pycache__":
+                digest.update(path.name.encode() + path.read_bytes())
+        return digest.hexdigest()
+
+    def module(self, name: str) -> ModuleType:
+        """Import a file of the lesson, such as `demos` or `checks.global_clip_scale`."""
+        if self.built_in:
+            return import_module(f"{__package__}.lessons.{self.id}.{name}")
+        package = f"_lesson_{hashlib.sha256(bytes(self.folder)).hexdigest()[:16]}"
+        sys.modules.setdefault(package, ModuleType(package)).__path__ = [str(self.folder)]
+        return import_module(f"{package}.{name}")
+
+    def checks_path(self, exercise_name: str) -> Path:
+        return self.folder / "checks" / f"{exercise_name}.py"
+
+
+@dataclass(frozen=True)
+class Exercise:
+    name: str
+    lesson: Lesson
+    points: int | float
+    stub_source: str
+    solution_source: str
+
+    @property
+    def text(self) -> dict[str, Any]:
+        return self.lesson.text.get("exercises", {}).get(self.name, {})
+
+    @property
+    def hints(self) -> list[str]:
+        return self.text.get("hints", [])
+
+    def mistake_text(self, mistake: str) -> str:
+        return " ".join(self.text.get("mistakes", {}).get(mistake, "").split())
+
+    def is_untouched(self, source: str) -> bool:
+        """Whether `source` defines this exercise just as it was handed out."""
+        return same_code(source, self.stub_source, self.name)
+
+
+@dataclass(frozen=True)
+class Course:
+    lessons: dict[str, Lesson]
+
+    @cached_property
+    def exercises(self) -> dict[str, Exercise]:
+        found: dict[str, Exercise] = {}
+        for exercise in (item for lesson in self.lessons.values() for item in lesson.exercises):
+            if exercise.name in found:
+                raise UserError(
+                    f"{exercise.name} is an exercise of both {found[exercise.name].lesson.id} and "
+                    f"{exercise.lesson.id}. Rename one: answers are found by name."
+                )
+            found[exercise.name] = exercise
+        return found
+
+    def lesson(self, id_or_number: str) -> Lesson:
+        wanted = id_or_number.removesuffix(".ipynb")
+        if wanted in self.lessons:
+            return self.lessons[wanted]
+        matches = [item for item in self.lessons.values() if item.number == wanted.zfill(2)]
+        if len(matches) != 1:
+            raise UserError(f"No single lesson is called {wanted!r}. Choose from: {self._ids}.")
+        return matches[0]
+
+    def find_exercise(self, name: str) -> Exercise | None:
+        """Look one exercise up without reading every lesson."""
+        for lesson in self.lessons.values():
+            if name.isidentifier() and lesson.checks_path(name).exists():
+                return next((item for item in lesson.exercises if item.name == name), None)
+        return None
+
+    @property
+    def _ids(self) -> str:
+        return ", ".join(self.lessons)
+
+
+def load_course(lessons_dir: Path | str | None = None) -> Course:
+    """The built-in lessons, and beside them an instructor's own from `lessons_dir`."""
+    if lessons_dir is None:
+        return _built_in_course()
+    own = _lessons_in(Path(lessons_dir).resolve())
+    if not own:
+        raise UserError(f"{lessons_dir} holds no lesson. Each is a folder with a lesson.py in it.")
+    built_in = _built_in_course().lessons
+    if taken := sorted(own.keys() & built_in.keys()):
+        raise UserError(f"{taken[0]} is the name of a built-in lesson. Rename your folder.")
+    return Course(built_in | own)
+
+
+@cache
+def _built_in_course() -> Course:
+    return Course(_lessons_in(BUILT_IN_LESSONS))
+
+
+def _lessons_in(folder: Path) -> dict[str, Lesson]:
+    sources = [*folder.glob("lesson.py")] or sorted(folder.glob("[!.]*/lesson.py"))
+    return {source.parent.name: Lesson(source.parent) for source in sources}

@@ -1,0 +1,73 @@
+"""Showing text, tables and figures in a notebook, or as plain text anywhere else."""
+
+from collections.abc import Iterable, Mapping
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.getipython import get_ipython
+from IPython.display import Image, display
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Only the border is coloured: the text keeps the theme's colour, light or dark.
+_BORDERS = {"passed": "#009E73", "wrong": "#E69F00", "error": "#D55E00", "timeout": "#D55E00"}
+
+
+def show_note(body: str, *, heading: str = "", status: str = "") -> None:
+    """A box of plain text. Indented lines are set as code."""
+    lines = [f"<strong>{escape(heading)}</strong>"] if heading else []
+    for line in body.splitlines():
+        font = "font-family:monospace;" if line.startswith(" ") else ""
+        lines.append(f'<div style="white-space:pre-wrap;{font}">{escape(line)}</div>')
+    style = f"border-left:4px solid {_BORDERS.get(status, '#888')};padding:4px 12px;line-height:1.5"
+    # The classes keep MathJax from reading a learner's dollar signs as formulas.
+    html = f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(lines)}</div>'
+    _show(f"{heading}\n{body}".strip(), {"text/html": html})
+
+
+def show_markdown(text: str) -> None:
+    _show(text, {"text/markdown": text})
+
+
+def show_table(rows: Iterable[Mapping[str, Any]], *, number_format: str = ".4g") -> None:
+    """A table with one row a mapping, headed by the first one's keys."""
+    rows = list(rows)
+    headings = list(rows[0])
+    grid = [headings] + [[_cell(row.get(key), number_format) for key in headings] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    plain = "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in grid)
+    sides = ["left" if isinstance(value, str) else "right" for value in rows[0].values()]
+
+    def html_row(tag: str, line: list[str]) -> str:
+        cells = (
+            f'<{tag} style="text-align:{side}">{escape(text)}</{tag}>'
+            for side, text in zip(sides, line, strict=True)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    body = "".join(html_row("td", line) for line in grid[1:])
+    html = f"<table><thead>{html_row('th', headings)}</thead><tbody>{body}</tbody></table>"
+    _show(plain, {"text/html": html})
+
+
+def show_figure(figure: "Figure", description: str) -> None:
+    """Show a figure made with `new_figure`. The description is for screen readers."""
+    from .._figures import to_png
+
+    display(Image(to_png(figure), format="png", alt=description))
+
+
+def _cell(value: Any, number_format: str) -> str:
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if value is None:
+        return "–"
+    return format(value, number_format) if isinstance(value, float) else str(value)
+
+
+def _show(plain: str, rich: dict[str, str]) -> None:
+    if get_ipython() is None:
+        print(plain)
+    else:
+        display({"text/plain": plain, **rich}, raw=True)

@@ -1,0 +1,84 @@
+"""`check`, `hint` and `solution`."""
+
+import difflib
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from .._errors import UserError
+from .catalog import Exercise, load_course
+from .display import show_markdown, show_note
+from .judging import Verdict, judge
+from .messages import say
+
+_hints_seen: Counter[str] = Counter()
+
+
+def check(answer: Any) -> Verdict:
+    """Test your answer to an exercise and show what, if anything, is wrong with it.
+
+    Pass the function or class itself, or its name. The verdict is also returned.
+    """
+    namespace = caller_namespace()
+    exercise = exercise_for(answer, namespace)
+    name = exercise.name
+    if not isinstance(answer, str):
+        verdict = judge(exercise, answer)
+    elif name in namespace:
+        verdict = judge(exercise, namespace[name])
+    else:
+        verdict = Verdict(name, "not_started", say("undefined", name=name))
+    advice = say("read_solution" if verdict.passed else "ask_for_help", name=name)
+    body = verdict.message if verdict.status == "not_started" else f"{verdict.message}\n{advice}"
+    show_note(body, heading=f"{name}: {say(verdict.status)}", status=verdict.status)
+    if verdict.status == "timeout":
+        raise KeyboardInterrupt  # The learner pressed stop, which should end Run All too.
+    return verdict
+
+
+def hint(exercise: Any, level: int | None = None) -> None:
+    """Show one more hint each time you call it, or the hints up to `level`."""
+    found = exercise_for(exercise, caller_namespace())
+    total = len(found.hints)
+    if level is None:
+        level = _hints_seen[found.name] + 1
+    elif not isinstance(level, int) or level < 1:
+        raise UserError(f"The level must be a whole number from 1 to {total}, not {level!r}.")
+    _hints_seen[found.name] = level
+    paragraphs = [
+        say("hint", number=number, total=total, text=text.strip())
+        for number, text in enumerate(found.hints[:level], 1)
+    ]
+    if level >= total:
+        paragraphs.append(say("last_hint", name=found.name))
+    show_markdown("\n\n".join(paragraphs))
+
+
+def solution(exercise: Any) -> None:
+    """Show the worked answer and why it works. Your own answer stays as it is."""
+    found = exercise_for(exercise, caller_namespace())
+    why = found.text["why"].strip()
+    show_markdown(say("solution", name=found.name, source=found.solution_source, why=why))
+
+
+def caller_namespace() -> dict[str, Any]:
+    """The names seen by whoever called the function that calls this one."""
+    frame = sys._getframe(2)
+    return {**frame.f_globals, **frame.f_locals}
+
+
+def exercise_for(answer: Any, namespace: Mapping[str, Any]) -> Exercise:
+    """The exercise meant by a name, or by a function or class."""
+    own_name = answer if isinstance(answer, str) else getattr(answer, "__name__", repr(answer))
+    # A lambda, an alias or a decorated function has another `__name__` than its variable.
+    variables = [name for name, value in namespace.items() if value is answer]
+    course = load_course()
+    for name in [own_name, *variables]:
+        if exercise := course.find_exercise(name):
+            return exercise
+    close = difflib.get_close_matches(own_name, course.exercises, n=1)
+    remedy = (
+        f"Did you mean {close[0]}?" if close else "Pass the function itself, without calling it."
+    )
+    raise UserError(f"No exercise is called {own_name[:60]!r}. {remedy}")

@@ -1,0 +1,171 @@
+"""This lesson's figures and tables. Those that take an answer draw what that answer computes."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from update_dynamics import count_valid_targets, global_norm
+from update_dynamics._figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, new_figure
+from update_dynamics.course.notebook import demo, demo_text, show_figure, show_table
+
+from .runs import (
+    HEALTHY_UPDATES,
+    MYSTERY_FAULTS,
+    Batch,
+    Update,
+    flat_gradient,
+    fresh_model,
+    held_out_loss,
+    mystery_run,
+    sgd_update,
+    training_batch,
+)
+
+__all__ = ["flat_gradient", "fresh_model", "held_out_loss", "sgd_update", "training_batch"]
+
+TEXT = demo_text(__file__)
+STATE_STYLES = {
+    "observe_with_evaluation": (GREEN, "o"),
+    "no_gradient": (BLUE, "s"),
+    "heavily_clipped": (ORANGE, "^"),
+    "low_parameter_motion": (PURPLE, "D"),
+    "blocked_nonfinite": (RED, "X"),
+}
+
+
+def draw_chain() -> None:
+    figure, axes = new_figure(height=1.9)
+    axes.set(xlim=(-0.4, 4.45), ylim=(-1, 1), title=TEXT["chain"])
+    axes.axis("off")
+    box = {"boxstyle": "round,pad=0.5", "facecolor": "#E8F1F8", "edgecolor": BLUE}
+    labels = [
+        axes.text(x, 0.1, text, ha="center", va="center", bbox=box)
+        for x, text in enumerate(TEXT["chain_boxes"])
+    ]
+    for x, measure in enumerate(TEXT["chain_measures"]):
+        axes.text(x, -0.75, measure, ha="center", color=RED)
+    for x, (left, right) in enumerate(pairwise(labels)):
+        arrow = {"arrowstyle": "->", "shrinkA": 9, "shrinkB": 9}
+        axes.annotate("", (0, 0.5), (1, 0.5), xycoords=right, textcoords=left, arrowprops=arrow)
+        axes.text(x + 0.5, 0.6, TEXT["chain_arrows"][x], ha="center", color=GREY)
+    show_figure(figure, TEXT["chain_alt"])
+
+
+@demo
+def plot_change_against_norm(global_clip_scale: Callable[[Tensor, float], float]) -> None:
+    direction = flat_gradient(fresh_model(), training_batch(70)).double()
+    direction /= direction.norm()
+    norms = torch.logspace(-2, 3, 41).tolist()
+
+    def changes(lr: float, limit: float | None) -> list[float]:
+        gradients = (direction * norm for norm in norms)
+        return [
+            global_norm(
+                lr * (1 if limit is None else global_clip_scale(gradient, limit)) * gradient
+            )
+            for gradient in gradients
+        ]
+
+    figure, (rates, limits) = new_figure(1, 2, sharey=True)
+    for lr in (0.1, 0.01, 0.001):
+        rates.loglog(norms, changes(lr, 1.0), label=f"η = {lr}")
+    limits.loglog(norms, changes(0.01, None), "--", color=GREY, label="no limit")
+    for limit, colour in ((10.0, RED), (1.0, ORANGE), (0.1, PURPLE)):
+        limits.loglog(norms, changes(0.01, limit), color=colour, label=f"limit {limit:g}")
+    rates.set(title=TEXT["rates"], xlabel="‖g‖ (limit 1)", ylabel="‖Δθ‖")
+    limits.set(title=TEXT["limits"], xlabel="‖g‖ (η = 0.01)")
+    rates.legend(loc="upper left")
+    limits.legend()
+    show_figure(figure, TEXT["change_alt"])
+
+
+@demo
+def plot_merge_errors(merge_token_weighted_gradients: Callable[..., Tensor], batch: Batch) -> None:
+    model = fresh_model()
+    full = flat_gradient(model, batch)
+    size = len(batch["labels"])
+    splits = [[cut, size - cut] for cut in range(1, size)] + [[1] * size]
+    errors: dict[str, list[float]] = {"mean of means": [], "your merge": []}
+    for split in splits:
+        pieces = zip(*(values.split(split) for values in batch.values()), strict=True)
+        micro_batches = [dict(zip(batch, piece, strict=True)) for piece in pieces]
+        parts = [flat_gradient(model, micro_batch) for micro_batch in micro_batches]
+        counts = [count_valid_targets(micro_batch["labels"]) for micro_batch in micro_batches]
+        merges = torch.stack(parts).mean(0), merge_token_weighted_gradients(parts, counts)
+        for series, merged in zip(errors.values(), merges, strict=True):
+            series.append(global_norm(merged - full) / global_norm(full))
+    # Merging one-hot vectors reads off the weight that an answer gives to each part.
+    weights = {
+        "mean of means": [1 / size] * size,
+        "your merge": merge_token_weighted_gradients(list(torch.eye(size)), counts).tolist(),
+    }
+
+    figure, panels = new_figure(1, 2)
+    ticks = counts, ["+".join(map(str, split)) for split in splits]
+    for panel, table, labels in zip(panels, (weights, errors), ticks, strict=True):
+        for offset, colour, name in zip((-0.2, 0.2), (ORANGE, BLUE), table, strict=True):
+            places = [place + offset for place in range(len(labels))]
+            panel.bar(places, table[name], 0.4, color=colour, label=name)
+        panel.set_xticks(range(len(labels)), labels)
+    panels[0].set(title=TEXT["weights"], xlabel="valid targets in the micro-batch", ylabel="weight")
+    panels[1].set(title=TEXT["errors"], xlabel="sequences in each micro-batch", yscale="log")
+    panels[1].set(ylabel="relative error", ylim=(1e-9, None))
+    panels[0].legend()
+    show_figure(figure, TEXT["merge_alt"])
+
+
+def show_mystery_runs() -> None:
+    show_table({"run": name, **asdict(mystery_run(name)[-1])} for name in MYSTERY_FAULTS)
+
+
+@demo
+def reveal_mystery_runs(summarize_update_state: Callable[..., dict[str, str]]) -> None:
+    def summary(update: Update) -> dict[str, str]:
+        metrics = {key: value for key, value in asdict(update).items() if key != "loss"}
+        return summarize_update_state(**metrics)
+
+    rows = {
+        "loss": "loss",
+        "gradient_norm": "‖g‖",
+        "clip_scale": "c",
+        "parameter_delta_norm": "‖Δθ‖",
+    }
+    figure, panels = new_figure(4, 5, width=10, height=6, sharex=True, sharey="row")
+    legend: dict[str, Any] = {}
+    for column, name in zip(panels.T, MYSTERY_FAULTS, strict=True):
+        column[0].set_title(f"run {name}")
+        column[-1].set(xlabel="update", xticks=range(2, 2 * HEALTHY_UPDATES + 1, 2))
+        for number, update in enumerate(mystery_run(name), 1):
+            state = summary(update)["state"]
+            colour, marker = STATE_STYLES.get(state, (GREY, "*"))
+            for panel, key in zip(column, rows, strict=True):
+                (legend[state],) = panel.plot(number, getattr(update, key), marker, color=colour)
+    for row, label in zip(panels, rows.values(), strict=True):
+        row[0].set_ylabel(label)
+    for row in panels[:2]:
+        row[0].set_yscale("symlog", linthresh=1)
+        row[0].set_ylim(-0.6, 2e4)
+    for panel in panels[:3, list(MYSTERY_FAULTS.values()).index("overflow")]:
+        panel.text(0.75, 0.5, "not\nfinite", color=RED, ha="center", transform=panel.transAxes)
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=5, frameon=False)
+    show_figure(figure, TEXT["states_alt"])
+    show_table(
+        {"run": name, "what went wrong": TEXT["faults"][fault], **summary(mystery_run(name)[-1])}
+        for name, fault in MYSTERY_FAULTS.items()
+    )
+
+
+def plot_forgetting(updates: list[Update], held_out: list[float]) -> None:
+    figure, (losses, changes) = new_figure(1, 2)
+    losses.plot([update.loss for update in updates], label="training sentence")
+    losses.plot(held_out, label="held-out text")
+    losses.set(title=TEXT["forgetting"], xlabel="update", ylabel="loss")
+    losses.legend()
+    sizes = [update.parameter_delta_norm for update in updates]
+    changes.plot(sizes, "o", color=GREEN, markersize=4)
+    changes.set(title=TEXT["steady"], xlabel="update", ylabel="‖Δθ‖", ylim=(0, 1.5 * max(sizes)))
+    show_figure(figure, TEXT["forgetting_alt"])

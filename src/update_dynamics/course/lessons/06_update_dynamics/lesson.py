@@ -1,0 +1,448 @@
+# %% [markdown]
+r"""
+# Lesson 06: How far did one update move the model?
+
+Two training runs start from the same weights and see the same batch. Run A logs a gradient norm a hundred times larger
+than run B's. Someone wants to stop run A before it wrecks the model. **Which run really moved further?**
+
+A large gradient, a large update and a better model are three different claims. After this lesson you can:
+
+- work out the size of an SGD update from the gradient, the clip limit and the learning rate;
+- merge micro-batches so that the update does not depend on how the batch was split;
+- read an update's numbers together, and say what to check next.
+
+**You need** tensors, `backward()` and an SGD step (lessons 01 to 03). **Time:** about 75 minutes, on any CPU.
+
+There are three exercises. Fill in each TODO cell, run it, and run the `check` cell below it. `hint(...)` gives one more
+hint each time, and `solution(...)` shows a worked answer.
+"""
+
+# %% tags=["setup"]
+import math
+
+import torch
+
+import update_dynamics as ud
+from update_dynamics.course import check, hint, solution
+
+# %% [markdown]
+r"""
+Every experiment here uses a real, very small Llama that reads text one byte at a time. The next cell trains it on the
+Python documentation for a few seconds, then makes the puzzle's two updates and measures the weights before and after.
+"""
+
+# %%
+from update_dynamics.course.notebook import load_demos, ready, show_table
+from update_dynamics.experiment.tiny import text_batch
+
+demos = load_demos("06_update_dynamics")
+batch = demos.training_batch(70)
+
+puzzle = {
+    "A": demos.sgd_update(demos.fresh_model(), batch, lr=0.001, max_norm=1.0, loss_factor=100),
+    "B": demos.sgd_update(demos.fresh_model(), batch, lr=0.1),
+}
+show_table(
+    {"run": name, "gradient norm": run.gradient_norm, "distance moved": run.parameter_delta_norm}
+    for name, run in puzzle.items()
+)
+
+# %% [markdown]
+r"""
+The run with the alarming gradient hardly moved. To see why, follow the gradient to the weights.
+
+## 1. From gradient to change
+
+Put all the model's weights in one long vector $\theta$, and their gradients in a vector $g$. Its length is
+$\|g\| = \sqrt{\sum_i g_i^2}$. **Clipping** multiplies all of $g$ by one factor, the *clip scale* $c$, so that its length
+stays within a limit. Plain SGD then steps against it with learning rate $\eta$:
+
+$$c = \min\left(1, \frac{\text{limit}}{\|g\|}\right) \qquad\qquad \Delta\theta = -\eta\, c\, g$$
+
+Whether a change is large depends on how large the weights are. The *update ratio* compares the two; the tiny
+$\varepsilon$ only prevents a division by zero:
+
+$$\rho = \frac{\|\Delta\theta\|}{\|\theta\| + \varepsilon}$$
+"""
+
+# %%
+demos.draw_chain()
+
+# %% [markdown]
+r"""
+Each link has its own number, and none of them can stand in for the others.
+
+| Quantity | What it tells you | What it alone cannot tell you |
+|:--|:--|:--|
+| loss $L$ | how badly the model did on this batch | how steep the loss is, or how the model does on other text |
+| gradient norm $\Vert g\Vert$ | how steep the loss is here | how far the weights will move |
+| clip scale $c$ | what share of the gradient was kept | whether the gradient is too large or the limit too low |
+| learning rate $\eta$ | the distance moved for each unit of gradient | the distance |
+| change $\Vert\Delta\theta\Vert$ | the distance that the weights moved | whether that is far, for this model |
+| update ratio $\rho$ | that distance relative to the weights | whether the direction was any good |
+
+**Predict.** With a limit of 1 and $\eta = 0.01$, the gradient's norm grows from 0.5 to 5, then to 500. How does
+$\|\Delta\theta\|$ change each time? Write your three values down; the plot after the exercise will show them.
+
+### Exercise 1: the clip scale
+"""
+
+
+# %% tags=["exercise"]
+def global_clip_scale(gradient: torch.Tensor, max_norm: float) -> float:
+    """Return c = min(1, max_norm / ‖gradient‖) as a Python float.
+
+    - The norm is the Euclidean length over every element, whatever the shape.
+    - A zero gradient, or a norm at or under the limit, gives 1.0. A limit of 0 is allowed.
+    - `gradient` may be float16, which holds nothing above 65504. Its squares, or even its norm,
+      may be larger than that.
+    - Leave `gradient` unchanged.
+    - Raise ValueError if `max_norm` is negative, NaN or inf, or if `gradient` holds a NaN or inf.
+
+    Float32 accuracy is enough, and you may add 1e-6 to the divisor as PyTorch does.
+
+    Example: global_clip_scale(torch.tensor([3.0, 4.0]), 2.5) gives 0.5.
+    """
+    if not math.isfinite(max_norm) or max_norm < 0:
+        raise ValueError("max_norm must be finite and not negative")
+    if not torch.isfinite(gradient).all():
+        raise ValueError("the gradient holds a NaN or inf")
+    norm = torch.linalg.vector_norm(gradient.double()).item()
+    if norm <= max_norm:
+        return 1.0
+    return max_norm / norm
+
+
+# %% [markdown]
+r"""
+**See it.** The plot stretches one of the model's real gradients to many lengths, and clips each with *your* function.
+"""
+
+# %%
+demos.plot_change_against_norm(global_clip_scale)
+
+# %% [markdown]
+r"""
+Below the limit, the change grows with the gradient. Above it the curve is flat at $\eta \times \text{limit}$: the
+gradient now sets only the direction. That solves the puzzle. Run A was on the flat part with a small learning rate.
+
+It also means that in a run where every update is clipped, doubling the limit does the same as doubling the learning
+rate. The next cell tries both, and adds $\rho$.
+"""
+
+# %%
+weight_norm = ud.global_norm(demos.fresh_model().parameters())
+rows = []
+for lr, limit in [(0.01, 0.1), (0.02, 0.1), (0.01, 0.2), (0.01, 100.0)]:
+    update = demos.sgd_update(demos.fresh_model(), batch, lr=lr, max_norm=limit)
+    change = update.parameter_delta_norm
+    rows.append(
+        {"η": lr, "limit": limit, "‖g‖": update.gradient_norm, "c": update.clip_scale}
+        | {"‖Δθ‖": change, "ρ": ud.update_ratio(change, weight_norm)}
+    )
+show_table(rows)
+
+# %% [markdown]
+r"""
+## 2. Which gradient? Weighting micro-batches
+
+A batch that does not fit in memory is split into *micro-batches*, whose gradients are merged before the one update.
+A language model's loss is a mean over its **valid targets**: the tokens that it is asked to predict. Padding is no
+target, and neither is a sequence's first token, as nothing comes before it. Real texts differ in length, so
+micro-batches differ in how many targets they hold.
+
+**Predict.** Below, each of four sentences is one micro-batch. If we simply average their four gradients, how close will
+that be to the gradient of the whole batch: equal up to rounding, a few percent off, or worse?
+"""
+
+# %%
+sentences = [
+    "Stop.",
+    "Names are bound.",
+    "A class definition defines a class object.",
+    "The value of the expression is returned to the caller when the function has run to its end.",
+]
+model = demos.fresh_model()
+ragged_batch = text_batch(sentences, max_length=128)
+micro_batches = [text_batch([sentence], max_length=128) for sentence in sentences]
+
+full_gradient = demos.flat_gradient(model, ragged_batch)
+parts = [demos.flat_gradient(model, micro_batch) for micro_batch in micro_batches]
+counts = [ud.count_valid_targets(micro_batch["labels"]) for micro_batch in micro_batches]
+
+mean_of_means = torch.stack(parts).mean(dim=0)
+error = ud.global_norm(mean_of_means - full_gradient) / ud.global_norm(full_gradient)
+print(f"valid targets in each micro-batch: {counts}")
+print(f"the plain average is {error:.0%} away from the full-batch gradient")
+
+# %% [markdown]
+r"""
+The shortest sentence got as much say as the longest, so each of its few targets counted many times over. Nothing
+crashes and the loss still falls, which is how this fault has survived in widely used trainers.
+
+If micro-batch $i$ has $n_i$ valid targets and mean gradient $g_i$, the full batch's gradient is
+
+$$g = \frac{\sum_i n_i\, g_i}{\sum_i n_i}$$
+
+### Exercise 2: merging by valid targets
+"""
+
+
+# %% tags=["exercise"]
+def merge_token_weighted_gradients(
+    gradient_parts: list[torch.Tensor], valid_target_counts: list[int]
+) -> torch.Tensor:
+    """Return the full batch's gradient from each micro-batch's MEAN gradient and target count.
+
+    - There can be any number of parts, of any one shape. The result has their shape and dtype.
+    - Leave both lists, and the tensors in them, unchanged.
+    - Raise ValueError if there are no parts, the lists differ in length, a count is zero or less,
+      or the parts differ in shape.
+
+    A plain weighted sum is accurate enough.
+
+    Example: parts [2.0, 4.0] and [8.0, 10.0] with counts 1 and 3 give [6.5, 8.5].
+    """
+    if not gradient_parts or len(gradient_parts) != len(valid_target_counts):
+        raise ValueError("need at least one part, and one count for each")
+    if any(count <= 0 for count in valid_target_counts):
+        raise ValueError("every count must be above zero")
+    if any(part.shape != gradient_parts[0].shape for part in gradient_parts):
+        raise ValueError("the parts must have one shape")
+    total = torch.zeros_like(gradient_parts[0])
+    for part, count in zip(gradient_parts, valid_target_counts, strict=True):
+        total += count * part
+    return total / sum(valid_target_counts)
+
+
+# %% [markdown]
+r"""
+**See it.** The same four sentences are split in four ways. A correct merge is off only by float32 rounding, whatever the
+split. Mind the logarithmic axis on the right.
+"""
+
+# %%
+demos.plot_merge_errors(merge_token_weighted_gradients, ragged_batch)
+
+# %% [markdown]
+r"""
+### What must stay fixed to compare two runs
+
+Suppose that you want to know whether a new clip limit helps. Anything else that changes the updates must be the same in
+both runs, or you will credit the limit with its effect.
+
+| Keep fixed | Because otherwise |
+|:--|:--|
+| **the split** into micro-batches | a plain average gives another gradient for each split. With your merge, only rounding differs |
+| **the token budget**: valid targets in each update, and in total | one run has seen more text, or has made more and noisier updates from it |
+| **the learning rate** and its schedule | it scales every change, and on the flat part of the curve you cannot tell it from the limit |
+| starting weights, data order and held-out text | you are comparing luck |
+
+## 3. Reading an update
+
+Log five things for every update: the loss, whether everything was finite, $\|g\|$, $c$ and $\|\Delta\theta\|$. Read them
+in the order of the chain, because an early fault explains the later numbers.
+
+| Observation | State | First check |
+|:--|:--|:--|
+| a NaN or inf in the loss or gradient | `blocked_nonfinite` | skip the update; find where the first one arose |
+| $\Vert g\Vert$ is exactly 0 | `no_gradient` | masked labels, frozen weights, a detached loss |
+| $c$ is below 0.1 | `heavily_clipped` | this batch and the scale of the loss; then the limit |
+| there is a gradient, but $\Vert\Delta\theta\Vert \le 10^{-12}$ | `low_parameter_motion` | the learning rate, its schedule, the dtype of the weights |
+| none of these | `observe_with_evaluation` | the loss on text that was not trained on |
+
+The two thresholds are this course's conventions, not laws.
+
+**Predict.** The next cell really trains five runs. In four of them something goes wrong half way. From the last update of
+each, name its state. Which two would you miss if you watched only the loss and the gradient norm, or only the change?
+"""
+
+# %%
+demos.show_mystery_runs()
+
+# %% [markdown]
+r"""
+### Exercise 3: naming the state
+"""
+
+
+# %% tags=["exercise"]
+def summarize_update_state(
+    *, finite: bool, gradient_norm: float, clip_scale: float, parameter_delta_norm: float
+) -> dict[str, str]:
+    """Return {"state": ..., "next_check": ...}. The first rule that applies decides.
+
+    1. `finite` is False: "blocked_nonfinite", whatever the three numbers are.
+    2. Raise ValueError if one of the three numbers is NaN or inf, if either norm is negative, or
+       if `clip_scale` is outside [0, 1] (0 and 1 are allowed).
+    3. `gradient_norm` is exactly 0: "no_gradient".
+    4. `clip_scale` < 0.1: "heavily_clipped".
+    5. `parameter_delta_norm` <= 1e-12: "low_parameter_motion".
+    6. Otherwise: "observe_with_evaluation".
+
+    "next_check" is any non-empty text of your own that says what to look at next.
+    """
+    if not finite:
+        return {"state": "blocked_nonfinite", "next_check": "Find the first NaN or inf."}
+    if not all(math.isfinite(x) for x in (gradient_norm, clip_scale, parameter_delta_norm)):
+        raise ValueError("finite is True, but a number is NaN or inf")
+    if gradient_norm < 0 or parameter_delta_norm < 0 or not 0 <= clip_scale <= 1:
+        raise ValueError("norms cannot be negative, and the scale lies in [0, 1]")
+    if gradient_norm == 0:
+        return {"state": "no_gradient", "next_check": "Look at the mask and frozen weights."}
+    if clip_scale < 0.1:
+        return {"state": "heavily_clipped", "next_check": "Look at the batch, then the limit."}
+    if parameter_delta_norm <= 1e-12:
+        return {"state": "low_parameter_motion", "next_check": "Look at the rate and the dtype."}
+    return {"state": "observe_with_evaluation", "next_check": "Measure the held-out loss."}
+
+
+# %% [markdown]
+r"""
+**See it.** Your function now labels every update of the five runs, and the table reveals what was done to each.
+"""
+
+# %%
+demos.reveal_mystery_runs(summarize_update_state)
+
+# %% [markdown]
+r"""
+Run D's loss and gradient look fine while its weights stand still. Run E's change looks fine while clipping hides a loss
+that is far out of scale. No single number catches every fault.
+
+### A stable update is not a better model
+
+Why is the last state not called "healthy"? Here the model trains on one sentence, again and again.
+
+**Predict.** The training loss will fall. Will any update be flagged? What will the loss on other text do?
+"""
+
+# %%
+model = demos.fresh_model()
+one_sentence = text_batch(["Quick zebras vex 12 jumpy foxes!"])
+updates, held_out = [], []
+for _ in range(40):
+    held_out.append(demos.held_out_loss(model))
+    updates.append(demos.sgd_update(model, one_sentence, lr=0.05, max_norm=1.0))
+
+states = {
+    ud.summarize_update_state(
+        finite=update.finite,
+        gradient_norm=update.gradient_norm,
+        clip_scale=update.clip_scale,
+        parameter_delta_norm=update.parameter_delta_norm,
+    )["state"]
+    for update in updates
+}
+print("states seen:", *states)
+demos.plot_forgetting(updates, held_out)
+
+# %% [markdown]
+r"""
+Every update was finite and of ordinary size, and the model got worse at everything but one sentence. The numbers of an
+update tell you whether the machinery works. Only evaluation tells you whether the model improved.
+
+## 4. Cross-check against PyTorch
+
+Your two functions now predict a whole update from the micro-batches: merge, clip, step. PyTorch does the same update on
+the full batch with `clip_grad_norm_` and `SGD`, and we compare the norm, the clipped gradient and the change.
+"""
+
+# %%
+from torch.nn.utils import clip_grad_norm_, parameters_to_vector
+
+if ready(global_clip_scale, merge_token_weighted_gradients):
+    lr, limit = 0.5, 0.25
+    your_gradient = merge_token_weighted_gradients(parts, counts)
+    your_clipped = global_clip_scale(your_gradient, limit) * your_gradient
+
+    model = demos.fresh_model()
+    before = parameters_to_vector(model.parameters()).detach()
+    model(**ragged_batch).loss.backward()
+    torch_norm = clip_grad_norm_(model.parameters(), limit)
+    torch_clipped = parameters_to_vector(p.grad for p in model.parameters() if p.grad is not None)
+    torch.optim.SGD(model.parameters(), lr=lr).step()
+    torch_change = parameters_to_vector(model.parameters()).detach() - before
+
+    rows = []
+    for quantity, yours, torchs in [
+        ("norm", your_gradient.norm(), torch_norm),
+        ("clipped gradient", your_clipped, torch_clipped),
+        ("change", -lr * your_clipped, torch_change),
+    ]:
+        error = ud.global_norm(yours - torchs) / ud.global_norm(torchs)
+        rows.append(
+            {"quantity": quantity, "your size": yours.norm(), "PyTorch's size": torchs.norm()}
+            | {"relative difference": error, "agree": error < 1e-4}
+        )
+    show_table(rows)
+
+# %% [markdown]
+r"""
+What little differs is float32 rounding, and the `1e-6` that PyTorch adds to the norm before it divides.
+
+### The library's versions
+
+`update_dynamics` has functions with the same names. We imported it as `ud`, so they never replace yours. They pass the
+same checks and go further: `ud.global_clip_scale` takes all of a model's gradients at once, and stays accurate where a
+float32 norm overflows.
+"""
+
+# %%
+model = demos.fresh_model()
+model(**ragged_batch).loss.backward()
+print("library, on the model:", ud.global_clip_scale((p.grad for p in model.parameters()), 0.25))
+if ready(global_clip_scale):
+    print("yours, on one vector: ", global_clip_scale(full_gradient, 0.25))
+
+huge = torch.tensor([1e20, 1e20])
+print(f"norm of {huge}: torch says {huge.norm()}, the library {ud.global_norm(huge):.4g}")
+
+# %% [markdown]
+r"""
+### Keep it: `UpdateMonitor`
+
+The monitor does this whole lesson in a training loop. It weights micro-batches, clips, steps, and measures the change
+that was really written to the weights.
+
+**Predict.** It runs three updates with SGD and three with AdamW, at the same learning rate and limit. For which will
+$\eta\, c\, \|g\|$ match the measured change?
+"""
+
+# %%
+rows = []
+for optimizer_class in (torch.optim.SGD, torch.optim.AdamW):
+    model = demos.fresh_model()
+    monitor = ud.UpdateMonitor(model, optimizer_class(model.parameters(), lr=0.001), max_norm=1.0)
+    for _ in range(3):
+        for micro_batch in micro_batches:
+            targets = ud.count_valid_targets(micro_batch["labels"])
+            monitor.backward(model(**micro_batch).loss, valid_targets=targets)
+        record = monitor.step().as_dict()
+        formula = record["learning_rate"] * record["clip_scale"] * record["gradient_norm"]
+        rows.append(
+            {"optimizer": optimizer_class.__name__, "step": record["step"], "loss": record["loss"]}
+            | {"η·c·‖g‖": formula, "measured ‖Δθ‖": record["parameter_delta_norm"]}
+            | {"ρ": record["update_ratio"], "state": record["state"]}
+        )
+show_table(rows)
+
+# %% [markdown]
+r"""
+## What this does not show
+
+- $\Delta\theta = -\eta\, c\, g$ is plain SGD's rule. Momentum, AdamW and weight decay change it (lesson 04), and 16-bit
+  weights round it (lesson 05). That is why the monitor measures the change.
+- One norm for the whole model can hide a single layer that has stalled or blown up.
+- The model here is tiny. The formulas carry over to large ones; the learning rates and limits do not. Lesson 07 repeats the
+  experiment on a pretrained model.
+- No state says that the model got better.
+
+## Further reading
+
+- Pascanu, Mikolov and Bengio, [On the difficulty of training recurrent neural networks](https://arxiv.org/abs/1211.5063):
+  clipping by norm.
+- PyTorch's [`clip_grad_norm_`](https://docs.pytorch.org/docs/stable/generated/torch.nn.utils.clip_grad_norm_.html).
+- Hugging Face, [Fixing gradient accumulation](https://huggingface.co/blog/gradient_accumulation): the mean of means in a
+  real trainer.
+"""

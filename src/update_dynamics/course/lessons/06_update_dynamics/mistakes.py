@@ -1,0 +1,429 @@
+"""Wrong answers that learners write. Each is wrong in one way; text.toml says why."""
+
+import math
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from update_dynamics.course.variants import answers
+
+
+def _check_limit(max_norm: float) -> None:
+    if not 0 <= max_norm < math.inf:
+        raise ValueError("bad limit")
+
+
+def _checked(gradient: Tensor, max_norm: float) -> Tensor:
+    _check_limit(max_norm)
+    if not torch.isfinite(gradient).all():
+        raise ValueError("bad gradient")
+    return gradient.float()
+
+
+def _scale(norm: Tensor, max_norm: float) -> float:
+    return 1.0 if norm <= max_norm else max_norm / norm.item()
+
+
+@answers("global_clip_scale")
+def sums_absolute_values(gradient: Tensor, max_norm: float) -> float:
+    return _scale(_checked(gradient, max_norm).abs().sum(), max_norm)
+
+
+@answers("global_clip_scale")
+def takes_largest_element(gradient: Tensor, max_norm: float) -> float:
+    return _scale(_checked(gradient, max_norm).abs().max(), max_norm)
+
+
+@answers("global_clip_scale")
+def forgets_square_root(gradient: Tensor, max_norm: float) -> float:
+    return _scale(_checked(gradient, max_norm).square().sum(), max_norm)
+
+
+@answers("global_clip_scale")
+def averages_the_squares(gradient: Tensor, max_norm: float) -> float:
+    return _scale(_checked(gradient, max_norm).square().mean().sqrt(), max_norm)
+
+
+@answers("global_clip_scale")
+def inverts_the_ratio(gradient: Tensor, max_norm: float) -> float:
+    norm = _checked(gradient, max_norm).norm().item()
+    return 1.0 if norm <= max_norm else norm / max_norm
+
+
+@answers("global_clip_scale")
+def inverts_inside_min(gradient: Tensor, max_norm: float) -> float:
+    norm = _checked(gradient, max_norm).norm().item()
+    return min(1.0, norm / max_norm) if norm and max_norm else float(not norm)
+
+
+@answers("global_clip_scale")
+def max_instead_of_min(gradient: Tensor, max_norm: float) -> float:
+    norm = _checked(gradient, max_norm).norm().item()
+    return max(1.0, max_norm / norm) if norm else 1.0
+
+
+@answers("global_clip_scale")
+def amplifies_small_gradients(gradient: Tensor, max_norm: float) -> float:
+    norm = _checked(gradient, max_norm).norm().item()
+    return max_norm / norm if norm else 1.0
+
+
+@answers("global_clip_scale")
+def returns_clipped_gradient(gradient: Tensor, max_norm: float) -> Any:
+    return gradient * _scale(_checked(gradient, max_norm).norm(), max_norm)
+
+
+@answers("global_clip_scale")
+def divides_by_zero_norm(gradient: Tensor, max_norm: float) -> float:
+    norm = _checked(gradient, max_norm).norm().item()
+    return min(1.0, max_norm / norm)
+
+
+@answers("global_clip_scale")
+def zero_gradient_gives_zero(gradient: Tensor, max_norm: float) -> float:
+    norm = _checked(gradient, max_norm).norm()
+    return _scale(norm, max_norm) if norm else 0.0
+
+
+@answers("global_clip_scale")
+def takes_matrix_norm(gradient: Tensor, max_norm: float) -> float:
+    values = _checked(gradient, max_norm)
+    return _scale(torch.linalg.norm(values, 2 if values.ndim <= 2 else None), max_norm)
+
+
+@answers("global_clip_scale")
+def adds_row_norms(gradient: Tensor, max_norm: float) -> float:
+    return _scale(_checked(gradient, max_norm).norm(dim=-1).sum(), max_norm)
+
+
+@answers("global_clip_scale")
+def returns_a_tensor(gradient: Tensor, max_norm: float) -> Any:
+    norm = _checked(gradient, max_norm).norm()
+    return 1.0 if norm <= max_norm else max_norm / norm
+
+
+@answers("global_clip_scale")
+def returns_an_int(gradient: Tensor, max_norm: float) -> float:
+    norm = _checked(gradient, max_norm).norm().item()
+    return 1 if norm <= max_norm else max_norm / norm
+
+
+@answers("global_clip_scale")
+def changes_the_gradient(gradient: Tensor, max_norm: float) -> float:
+    scale = _scale(_checked(gradient, max_norm).norm(), max_norm)
+    gradient.mul_(scale)
+    return scale
+
+
+@answers("global_clip_scale")
+def rejects_zero_limit(gradient: Tensor, max_norm: float) -> float:
+    if max_norm == 0:
+        raise ValueError("bad limit")
+    return _scale(_checked(gradient, max_norm).norm(), max_norm)
+
+
+@answers("global_clip_scale")
+def accepts_any_limit(gradient: Tensor, max_norm: float) -> float:
+    norm = _checked(gradient, 1.0).norm()
+    return _scale(norm, max_norm) if norm else 1.0
+
+
+@answers("global_clip_scale")
+def accepts_non_finite_limit(gradient: Tensor, max_norm: float) -> float:
+    if max_norm < 0:
+        raise ValueError("bad limit")
+    return _scale(_checked(gradient, 1.0).norm(), max_norm)
+
+
+@answers("global_clip_scale")
+def validates_after_early_return(gradient: Tensor, max_norm: float) -> float:
+    if not gradient.any():
+        return 1.0
+    return _scale(_checked(gradient, max_norm).norm(), max_norm)
+
+
+@answers("global_clip_scale")
+def accepts_non_finite_gradient(gradient: Tensor, max_norm: float) -> float:
+    _check_limit(max_norm)
+    return _scale(gradient.float().norm(), max_norm)
+
+
+@answers("global_clip_scale")
+def looks_only_for_nan(gradient: Tensor, max_norm: float) -> float:
+    _check_limit(max_norm)
+    if gradient.isnan().any():
+        raise ValueError("bad gradient")
+    return _scale(gradient.float().norm(), max_norm)
+
+
+@answers("global_clip_scale")
+def squares_in_float16(gradient: Tensor, max_norm: float) -> float:
+    _checked(gradient, max_norm)
+    return _scale(gradient.square().sum().sqrt(), max_norm)
+
+
+@answers("global_clip_scale")
+def keeps_norm_in_float16(gradient: Tensor, max_norm: float) -> float:
+    _checked(gradient, max_norm)
+    return _scale(gradient.norm(), max_norm)
+
+
+def _validate(parts: list[Tensor], counts: list[int], *, skip: str = "") -> None:
+    faults = {
+        "empty": not parts,
+        "lengths": len(parts) != len(counts),
+        "counts": any(count <= 0 for count in counts),
+        "shapes": any(part.shape != parts[0].shape for part in parts),
+    }
+    if any(found for fault, found in faults.items() if fault != skip):
+        raise ValueError("bad input")
+
+
+def _weighted_sum(parts: list[Tensor], counts: list[int]) -> Any:
+    return sum(part * count for part, count in zip(parts, counts, strict=False))
+
+
+@answers("merge_token_weighted_gradients")
+def mean_of_means(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts)
+    return torch.stack(parts).mean(0)
+
+
+@answers("merge_token_weighted_gradients")
+def takes_parts_for_sums(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts)
+    return torch.stack(parts).sum(0) / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def forgets_to_divide(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts)
+    return _weighted_sum(parts, counts)
+
+
+@answers("merge_token_weighted_gradients")
+def divides_by_number_of_parts(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts)
+    return _weighted_sum(parts, counts) / len(parts)
+
+
+@answers("merge_token_weighted_gradients")
+def collapses_to_one_number(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts)
+    return _weighted_sum(parts, counts).sum() / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def weights_along_wrong_axis(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts)
+    weights = torch.tensor(counts, dtype=parts[0].dtype)
+    return (torch.stack(parts) * weights).sum(0) / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def merges_only_two_parts(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts)
+    return _weighted_sum(parts[:2], counts[:2]) / sum(counts[:2])
+
+
+@answers("merge_token_weighted_gradients")
+def handles_only_vectors(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts)
+    weights = torch.tensor(counts, dtype=parts[0].dtype)[:, None]
+    return (torch.stack(parts) * weights).sum(0) / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def returns_float32(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts)
+    return _weighted_sum(parts, counts).float() / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def accumulates_into_first_part(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts)
+    total = parts[0]
+    total *= counts[0]
+    for part, count in zip(parts[1:], counts[1:], strict=True):
+        total += part * count
+    return total / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def accepts_no_parts(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts, skip="empty")
+    return _weighted_sum(parts, counts) / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def truncates_by_zip(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts, skip="lengths")
+    return _weighted_sum(parts, counts) / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def accepts_any_count(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts, skip="counts")
+    return _weighted_sum(parts, counts) / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def checks_only_the_total(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts, skip="counts")
+    if sum(counts) <= 0:
+        raise ValueError("bad counts")
+    return _weighted_sum(parts, counts) / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def accepts_zero_count(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts, skip="counts")
+    if min(counts) < 0:
+        raise ValueError("bad counts")
+    return _weighted_sum(parts, counts) / sum(counts)
+
+
+@answers("merge_token_weighted_gradients")
+def lets_shapes_broadcast(parts: list[Tensor], counts: list[int]) -> Tensor:
+    _validate(parts, counts, skip="shapes")
+    return _weighted_sum(parts, counts) / sum(counts)
+
+
+_Rule = Callable[[SimpleNamespace], bool]
+_RULES: dict[str, _Rule] = {
+    "blocked": lambda m: not m.finite,
+    "non_finite": lambda m: (
+        not math.isfinite(m.gradient_norm + m.clip_scale + m.parameter_delta_norm)
+    ),
+    "negative": lambda m: m.gradient_norm < 0 or m.parameter_delta_norm < 0,
+    "bad_scale": lambda m: m.clip_scale < 0 or m.clip_scale > 1,
+    "zero": lambda m: m.gradient_norm == 0,
+    "clipped": lambda m: m.clip_scale < 0.1,
+    "still": lambda m: m.parameter_delta_norm <= 1e-12,
+}
+_STATES = {
+    "blocked": "blocked_nonfinite",
+    "zero": "no_gradient",
+    "clipped": "heavily_clipped",
+    "still": "low_parameter_motion",
+}
+_ERRORS = ["non_finite", "negative", "bad_scale"]
+
+
+def _summarize(
+    metrics: dict[str, Any], order: Sequence[str] = tuple(_RULES), **changed: _Rule
+) -> dict[str, str]:
+    """The right rules in the right order, apart from what the caller changes."""
+    rules = _RULES | changed
+    rule = next((name for name in order if rules[name](SimpleNamespace(**metrics))), "")
+    if rule in _ERRORS:
+        raise ValueError(rule)
+    return {"state": _STATES.get(rule, "observe_with_evaluation"), "next_check": "Look closer."}
+
+
+@answers("summarize_update_state")
+def returns_only_the_state(**metrics: Any) -> Any:
+    return _summarize(metrics)["state"]
+
+
+@answers("summarize_update_state")
+def ignores_finite_flag(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, blocked=lambda m: False)
+
+
+@answers("summarize_update_state")
+def treats_tiny_as_zero(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, zero=lambda m: m.gradient_norm <= 1e-12)
+
+
+@answers("summarize_update_state")
+def any_clipping_is_heavy(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, clipped=lambda m: m.clip_scale < 1)
+
+
+@answers("summarize_update_state")
+def reads_scale_backwards(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, clipped=lambda m: m.clip_scale > 0.1)
+
+
+@answers("summarize_update_state")
+def includes_clip_threshold(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, clipped=lambda m: m.clip_scale <= 0.1)
+
+
+@answers("summarize_update_state")
+def rejects_zero_scale(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, bad_scale=lambda m: not 0 < m.clip_scale <= 1)
+
+
+@answers("summarize_update_state")
+def excludes_motion_threshold(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, still=lambda m: m.parameter_delta_norm < 1e-12)
+
+
+@answers("summarize_update_state")
+def wants_exactly_zero_motion(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, still=lambda m: m.parameter_delta_norm == 0)
+
+
+@answers("summarize_update_state")
+def validates_before_blocking(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, [*_ERRORS, "blocked", "zero", "clipped", "still"])
+
+
+@answers("summarize_update_state")
+def blocks_last(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, [*_ERRORS, "zero", "clipped", "still", "blocked"])
+
+
+@answers("summarize_update_state")
+def motion_before_no_gradient(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, ["blocked", *_ERRORS, "still", "zero", "clipped"])
+
+
+@answers("summarize_update_state")
+def clipping_before_no_gradient(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, ["blocked", *_ERRORS, "clipped", "zero", "still"])
+
+
+@answers("summarize_update_state")
+def motion_before_clipping(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, ["blocked", *_ERRORS, "zero", "still", "clipped"])
+
+
+@answers("summarize_update_state")
+def never_validates(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, ["blocked", "zero", "clipped", "still"])
+
+
+@answers("summarize_update_state")
+def lets_nan_through(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, non_finite=lambda m: False)
+
+
+@answers("summarize_update_state")
+def blocks_instead_of_raising(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, blocked=lambda m: not m.finite or _RULES["non_finite"](m))
+
+
+@answers("summarize_update_state")
+def accepts_negative_change(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, negative=lambda m: m.gradient_norm < 0)
+
+
+@answers("summarize_update_state")
+def accepts_scale_above_one(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, bad_scale=lambda m: m.clip_scale < 0)
+
+
+@answers("summarize_update_state")
+def validates_too_late(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics, ["blocked", "zero", *_ERRORS, "clipped", "still"])
+
+
+@answers("summarize_update_state")
+def leaves_next_check_empty(**metrics: Any) -> dict[str, str]:
+    return _summarize(metrics) | {"next_check": ""}

@@ -1,0 +1,1 @@
+"""One folder a lesson. docs/writing-lessons.md describes its files."""

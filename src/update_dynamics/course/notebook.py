@@ -1,0 +1,79 @@
+"""What a lesson's demo cells use to run on a learner's answers without ending in a traceback."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from .catalog import Exercise, Lesson, load_course
+from .display import show_figure, show_note, show_table
+from .feedback import caller_namespace, exercise_for
+from .judging import Verdict, judge
+from .messages import say
+
+__all__ = ["demo", "demo_text", "load_demos", "ready", "show_figure", "show_note", "show_table"]
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def load_demos(lesson_id: str) -> Any:
+    """The lesson's demos.py. A folder whose name starts with a digit cannot follow `import`."""
+    return load_course().lesson(lesson_id).module("demos")
+
+
+def demo_text(demos_file: str) -> dict[str, Any]:
+    """The `[demos]` table of the text.toml beside `demos_file`."""
+    return Lesson(Path(demos_file).parent).text["demos"]
+
+
+def ready(*answers: Any) -> bool:
+    """Whether all these answers pass. If one does not, say so: `if ready(answer): ...`."""
+    namespace = caller_namespace()
+    verdicts = [_judge(exercise_for(answer, namespace), answer) for answer in answers]
+    for verdict in verdicts:
+        if not verdict.passed:
+            key = "needs_unstarted" if verdict.status == "not_started" else "needs_passing"
+            show_note(say(key, name=verdict.exercise))
+    return all(verdict.passed for verdict in verdicts)
+
+
+def demo(function: Callable[Arguments, Result]) -> Callable[Arguments, Result | None]:
+    """Guard a demo whose parameters are named after exercises and take the learner's answers.
+
+    It waits for answers that are not started. It runs on wrong ones, with a note, because seeing
+    what a mistake does is half the lesson.
+    """
+
+    @functools.wraps(function)
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result | None:
+        given = inspect.signature(function).bind(*args, **kwargs).arguments
+        verdicts = [
+            _judge(exercise, answer)
+            for name, answer in given.items()
+            if (exercise := load_course().find_exercise(name))
+        ]
+        if waiting := [verdict for verdict in verdicts if verdict.status == "not_started"]:
+            show_note("\n".join(say("needs_unstarted", name=item.exercise) for item in waiting))
+            return None
+        wrong = [verdict for verdict in verdicts if not verdict.passed]
+        for verdict in wrong:
+            show_note(say("drawn_with_wrong", name=verdict.exercise), status="wrong")
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            if not wrong:
+                raise
+            show_note(say("demo_failed", error=f"{type(error).__name__}: {error}"), status="error")
+            return None
+
+    return guarded
+
+
+def _judge(exercise: Exercise, answer: Any) -> Verdict:
+    # A learner may well pass the library's function to a demo, to compare.
+    verdict = judge(exercise, answer, allow_library=True)
+    if verdict.status == "timeout":
+        raise KeyboardInterrupt
+    return verdict

@@ -1,0 +1,106 @@
+"""What every lesson must meet. Select one with, say, `-k 06_update`."""
+
+import ast
+import re
+
+import pytest
+from support.notebooks import execute, figures, output_text
+
+import update_dynamics as ud
+from update_dynamics.course.catalog import load_course
+from update_dynamics.course.judging import judge
+from update_dynamics.course.proofs import proofs
+from update_dynamics.course.rendering import render
+from update_dynamics.course.stubs import definitions
+from update_dynamics.course.variants import mistakes, styles
+
+LESSONS = list(load_course().lessons.values())
+EXERCISES = [exercise for lesson in LESSONS for exercise in lesson.exercises]
+PROOFS = [proof for exercise in EXERCISES for proof in proofs(exercise)]
+
+
+def label(exercise):
+    return f"{exercise.lesson.id}-{exercise.name}"
+
+
+def each_proof(chosen):
+    return pytest.mark.parametrize("proof", chosen, ids=lambda p: f"{label(p.exercise)}-{p.label}")
+
+
+each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.id)
+each_exercise = pytest.mark.parametrize("exercise", EXERCISES, ids=label)
+
+
+@each_proof(PROOFS)
+def test_answer_gets_its_verdict(proof):
+    verdict = proof.verdict()
+    assert proof.holds_for(verdict), f"{verdict.status}: {verdict.message}"
+
+
+@each_proof([proof for proof in PROOFS if proof.status == "passed"])
+def test_correct_answer_passes_under_other_seeds(proof):
+    for seed in (1, 2, 3):
+        verdict = proof.verdict(seed)
+        assert verdict.passed, f"seed {seed}: {verdict.message}"
+
+
+@pytest.mark.parametrize("exercise", [e for e in EXERCISES if e.name in ud.__all__], ids=label)
+def test_library_function_passes_the_checks_but_is_no_answer(exercise):
+    function = getattr(ud, exercise.name)
+    verdict = judge(exercise, function, allow_library=True)
+    assert verdict.passed, verdict.message
+    assert "hands the work to" in judge(exercise, function).message
+
+
+@each_exercise
+def test_exercise_has_all_its_parts(exercise):
+    assert ast.get_docstring(definitions(exercise.stub_source)[exercise.name])
+    assert len(exercise.hints) >= 3
+    assert exercise.text["why"]
+    assert styles(exercise)
+    names = {mistake.name for mistake in mistakes(exercise)}
+    assert len(names) >= 3
+    assert names == exercise.text["mistakes"].keys()
+    checks = definitions(exercise.lesson.checks_path(exercise.name).read_text(encoding="utf-8"))
+    assert {name for name in checks if name.startswith("test_")} == exercise.text["checks"].keys()
+
+
+def test_exercise_names_are_unique():
+    assert len(load_course().exercises) == len(EXERCISES)
+
+
+@each_lesson
+def test_lesson_has_its_frame(lesson):
+    assert lesson.title.startswith(f"Lesson {lesson.number}: ")
+    assert lesson.text["lesson"].keys() == {"summary", "minutes"}
+    assert [cell.role for cell in lesson.cells].count("setup") == 1
+    # Grading runs the set-up cell for every submission.
+    assert not re.search("transformers|matplotlib|demos|tiny", lesson.setup_source)
+
+
+@each_lesson
+def test_learner_notebook_holds_no_answer(lesson):
+    sources = [cell.source for cell in render(lesson).cells]
+    for exercise in lesson.exercises:
+        assert not exercise.is_untouched(exercise.solution_source)
+        assert not any(exercise.solution_source in source for source in sources)
+
+
+@pytest.mark.slow
+@each_lesson
+def test_untouched_notebook_runs_to_the_end(lesson, tmp_path):
+    text = output_text(execute(render(lesson), tmp_path))
+    for exercise in lesson.exercises:
+        assert f"{exercise.name}: not started" in text
+
+
+@pytest.mark.slow
+@each_lesson
+def test_worked_notebook_passes_and_draws(lesson, tmp_path):
+    notebook = execute(render(lesson, worked=True), tmp_path)
+    text = output_text(notebook)
+    for exercise in lesson.exercises:
+        assert f"{exercise.name}: passed" in text
+    assert "This cell needs" not in text
+    assert "Warning:" not in text
+    assert len(figures(notebook)) >= (2 if len(lesson.exercises) > 1 else 1)
