@@ -1,0 +1,62 @@
+"""Each detector takes a `Log` and yields what it finds. docs/diagnose.md lists their rules."""
+
+import numpy as np
+
+from ..finding import SEVERITIES, Finding
+from ..series import Log
+from . import curves, overflow, updates
+
+_DETECTORS = (
+    overflow.nonfinite_and_skipped,
+    overflow.zero_loss,
+    updates.no_gradient,
+    updates.oversized_update,
+    updates.zero_learning_rate,
+    updates.heavy_clipping,
+    updates.rounded_updates,
+    updates.stalled_layers,
+    curves.spikes,
+    curves.rising_loss,
+    curves.growing_gradient,
+    curves.rising_eval_loss,
+)
+
+# Each row: what cannot be judged, and the quantities of which it needs at least one.
+_NEEDS = (
+    ("the course of the training loss", ["loss"], "no loss is logged"),
+    ("missing or spiking gradients", ["gradient_norm"], "no gradient norm is logged"),
+    ("clipping", ["clip_scale"], "it needs the gradient norm and the limit (--max-norm)"),
+    ("which steps were skipped", ["applied"], "skips are not logged"),
+    ("a schedule that ran out", ["learning_rate"], "no learning rate is logged"),
+    (
+        "oversized or rounded-away updates",
+        ["update_ratio", "parameter_delta_norm"],
+        "the change to the weights is not logged (UpdateMonitor records it)",
+    ),
+    ("overfitting or forgetting", ["eval_loss"], "no evaluation loss is logged"),
+)
+
+
+def find_all(log: Log) -> list[Finding]:
+    """Errors, warnings, then notes. Within each the earliest leads: it may explain the rest."""
+    # A diverged run logs numbers whose products overflow.
+    with np.errstate(over="ignore", invalid="ignore"):
+        findings = [found for detector in _DETECTORS for found in detector(log)]
+    return sorted(findings, key=lambda found: (SEVERITIES.index(found.severity), found.first_step))
+
+
+def blind_spots(log: Log) -> list[str]:
+    """What this log cannot show, each with the reason."""
+    spots = [
+        f"{what}: {why}" for what, needed, why in _NEEDS if not any(len(log[n]) for n in needed)
+    ]
+    if len(log["eval_loss"]) == 1:
+        spots.append("overfitting or forgetting: there is only one evaluation")
+    if not log.layers:
+        spots.append("stalled layers: no layer is logged (UpdateMonitor's per_layer=True)")
+    steps = max(log["loss"], log["gradient_norm"], key=len).steps
+    if len(steps) < curves.MIN_TREND:
+        spots.append(f"trends and spikes, reliably: they need {curves.MIN_TREND} logged steps")
+    if len(steps) > 1 and (gap := np.median(np.diff(steps))) > 1:
+        spots.append(f"what happened between logged steps: about one in {gap:.0f} is logged")
+    return spots

@@ -1,0 +1,151 @@
+"""Non-finite values and skipped steps, told apart from a gradient scaler at its ordinary work."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..finding import Finding, Severity, finding
+from ..series import Floats, Integers, Log, Mask, streaks
+
+SEARCH_STEPS = 30  # Halving from 2**32, the highest usual first scale, to 4.
+LONG_STREAK = 4
+FREQUENT_SHARE, FREQUENT_COUNT = 0.1, 5
+ABRUPT_LOSS = 0.01  # A loss that was lower than this may have been rounded to zero.
+
+_WORDS = {
+    "loss": "the loss",
+    "gradient_norm": "the gradient norm",
+    "parameter_delta_norm": "the change to the weights",
+    "update_ratio": "the update ratio",
+    "eval_loss": "the evaluation loss",
+}
+
+
+def nonfinite_and_skipped(log: Log) -> Iterator[Finding]:
+    steps = np.unique(
+        np.concatenate([log[name].steps for name in ("loss", "gradient_norm", "finite", "applied")])
+    )
+    applied = log["applied"].at(steps)
+    overflowed = np.isinf(log["gradient_norm"].at(steps)) | (log["finite"].at(steps) == 0)
+    absorbed = overflowed & _scaler_could_absorb(log, steps, overflowed, applied)
+
+    broken = [log[name].steps[np.isinf(log[name].values)] for name in _WORDS]
+    faults = np.setdiff1d(np.concatenate([*broken, steps[overflowed]]), steps[absorbed])
+    if len(faults):
+        yield finding("nonfinite", "error", faults, log.steps, _nonfinite_evidence(log, faults))
+
+    # An update with no valid target is not applied either, but that is `no_gradient`'s matter.
+    is_empty = (log["valid_targets"].at(steps) == 0) | (log["gradient_norm"].at(steps) == 0)
+    skipped = absorbed | ((applied == 0) & ~is_empty)
+    excessive = _excessive(log, steps, skipped)
+    if excessive.any():
+        evidence = _skip_evidence(log, steps, excessive)
+        is_stuck = excessive[-LONG_STREAK:].all()
+        severity: Severity = "error" if is_stuck else "warning"
+        yield finding("skipped_steps", severity, steps[excessive], steps, evidence)
+    if (ordinary := skipped & ~excessive & ~np.isin(steps, faults)).any():
+        yield finding(
+            "scaler_skips", "note", steps[ordinary], steps, _skip_evidence(log, steps, ordinary)
+        )
+
+
+def _scaler_could_absorb(log: Log, steps: Integers, overflowed: Mask, applied: Floats) -> Mask:
+    """Where an overflow looks like a scaler's: only the gradient broke, and no weight did."""
+    loss = log["loss"].at(steps)
+    loss_is_sound = ~np.isinf(loss) & (loss != 0)
+    if len(log["loss_scale"]) and len(log["applied"]):
+        return ~np.isinf(loss) & (applied == 0)
+    if len(log["finite"]):
+        return np.zeros(len(steps), bool)  # Our log would have named the scale.
+    # A non-finite gradient that is applied ruins every later step. So a sound step that follows
+    # proves a skip.
+    sound = loss_is_sound & ~overflowed & ~np.isnan(log["gradient_norm"].at(steps))
+    recovers = np.logical_or.accumulate(sound[::-1])[::-1]
+    return loss_is_sound & (applied != 1) & (recovers | (applied == 0))
+
+
+def _excessive(log: Log, steps: Integers, skipped: Mask) -> Mask:
+    """The skips that a search for the loss scale does not explain."""
+    starts, lengths = streaks(skipped)
+    too_long = lengths >= LONG_STREAK
+    later = skipped.copy()
+    if len(starts) and starts[0] == 0 and steps[lengths[0] - 1] - steps[0] < SEARCH_STEPS:
+        too_long[0] = False
+        later[: lengths[0]] = False
+    excessive = np.zeros_like(skipped)
+    excessive[skipped] = np.repeat(too_long, lengths)
+    # A scale under 1 shrinks gradients: whatever overflows, it is not the scaling's doing.
+    sunk = skipped & (log["loss_scale"].at(steps) < 1)
+    if sunk.any():
+        streak_has_sunk = np.add.reduceat(sunk, starts) > 0
+        excessive[skipped] |= np.repeat(streak_has_sunk, lengths)
+    later &= steps >= steps[:1] + SEARCH_STEPS
+    if later.sum() >= max(FREQUENT_COUNT, FREQUENT_SHARE * len(steps)):
+        excessive |= later
+    # The stray skips that lead up to a streak belong to it.
+    for _ in range(2 * LONG_STREAK):
+        excessive[:-1] |= excessive[1:]
+    return excessive & skipped
+
+
+def _skip_evidence(log: Log, steps: Integers, skipped: Mask) -> str:
+    count, longest = int(skipped.sum()), streaks(skipped)[1].max()
+    extent = f"{count:,} of {len(steps):,} logged steps, at most {longest:,} in a row"
+    if not len(log["applied"]):
+        return (
+            f"The gradient norm is non-finite on {extent}. The loss stays finite and the norm "
+            "recovers, so they were not applied. The log does not say what skipped them."
+        )
+    text = f"No update was applied on {extent}."
+    scale = log["loss_scale"].between(steps[skipped][0] - 1, steps[skipped][-1] + 1).finite()
+    if len(scale):
+        text += f" The loss scale went from {scale.values[0]:g} to {scale.values[-1]:g}."
+    if tensor := log.nonfinite_tensors.get(int(steps[skipped][0])):
+        text += f" First non-finite tensor: {tensor}."
+    return text
+
+
+def _nonfinite_evidence(log: Log, faults: Integers) -> str:
+    first = faults[:1]
+    was_applied = log["applied"].at(first)[0]
+    names = [words for name, words in _WORDS.items() if np.isinf(log[name].at(first)[0])]
+    what = " and ".join(names) or ("the weights" if was_applied == 1 else "a value")
+    parts = [f"At step {first[0]}, {what} became NaN or inf."]
+    if tensor := log.nonfinite_tensors.get(int(first[0])):
+        parts.append(f"First non-finite tensor: {tensor}.")
+    if len(before := log["loss"].between(-np.inf, first[0] - 1).finite()):
+        parts.append(f"The loss was {before.values[-1]:.4g} at step {before.steps[-1]}.")
+    if not np.isnan(was_applied):
+        parts.append(f"That update was {'applied' if was_applied else 'skipped'}.")
+    loss = log["loss"].between(first[0], np.inf)
+    zeros = loss.steps[(loss.values == 0) & np.isin(loss.steps, faults)]
+    if len(zeros):
+        parts.append(
+            f"The loss of 0.0 from step {zeros[0]} is no real loss: a Trainer logs a NaN loss so."
+        )
+    later = log["loss"].between(faults[-1] + 1, np.inf).finite()
+    if later.values.any():
+        parts.append(f"The loss is finite again at step {later.steps[later.values != 0][0]}.")
+    return " ".join(parts)
+
+
+def zero_loss(log: Log) -> Iterator[Finding]:
+    """A Trainer's mark of ruined weights, in a log with no gradient norm to confirm it."""
+    loss = log["loss"]
+    sound = np.flatnonzero(loss.values)
+    start = sound[-1] + 1 if len(sound) else 0
+    zeros = loss.steps[start:]
+    if not len(zeros) or not np.isnan(log["gradient_norm"].at(zeros)).all():
+        return
+    if start and not ABRUPT_LOSS < loss.values[start - 1] < np.inf:
+        return
+    fall = f"falls from {loss.values[start - 1]:.4g} to" if start else "starts at"
+    yield finding(
+        "zero_loss",
+        "error" if len(zeros) > 1 else "warning",
+        zeros,
+        loss.steps,
+        f"The loss {fall} exactly 0.0 and stays there. A Trainer logs 0.0 in place of a "
+        "non-finite loss, and so can a run with every label masked. With no gradient norm, "
+        "this log cannot tell which.",
+    )

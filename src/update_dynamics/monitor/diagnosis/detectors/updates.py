@@ -1,0 +1,151 @@
+"""Updates that are missing, too large, cut down or lost."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..finding import Finding, Severity, finding
+from ..series import Floats, Log, Series, streaks, sustained, window_size
+
+HEAVY_CLIP_SCALE = 0.1
+LARGE_RATIO = 0.1
+MOSTLY_UNMOVED = 0.8
+ROUNDING_RATIO = 1e-3  # bfloat16 drops a change under 2e-3 to 4e-3 of a weight.
+FADED_GRADIENT = 1e-3
+
+
+def no_gradient(log: Log) -> Iterator[Finding]:
+    steps = np.union1d(log["gradient_norm"].steps, log["valid_targets"].steps)
+    norm = log["gradient_norm"].at(steps)
+    no_targets = log["valid_targets"].at(steps) == 0
+    missing = (norm == 0) | no_targets
+    if not missing.any():
+        return
+    evidence = f"{missing.sum():,} of {len(steps):,} logged steps had no gradient"
+    if no_targets.any():
+        evidence += f"; {no_targets.sum():,} of them had no valid target."
+    else:
+        evidence += ": its norm is exactly 0."
+    is_lasting = missing.all() or streaks(missing)[1].max() >= 10
+    yield finding(
+        "no_gradient", "error" if is_lasting else "warning", steps[missing], steps, evidence
+    )
+
+
+def zero_learning_rate(log: Log) -> Iterator[Finding]:
+    rate = log["learning_rate"].finite()
+    stopped = rate.where(sustained(rate.values == 0, share=1.0))
+    if len(stopped):
+        evidence = (
+            f"The learning rate is exactly 0 on {len(stopped):,} of {len(rate):,} logged steps. "
+            f"Its peak is {rate.values.max():.3g}."
+        )
+        yield finding("zero_learning_rate", "warning", stopped.steps, rate.steps, evidence)
+
+
+def heavy_clipping(log: Log) -> Iterator[Finding]:
+    scale = log["clip_scale"].finite()
+    scale = scale.where(log["applied"].at(scale.steps) != 0)
+    heavy = scale.where(sustained(scale.values < HEAVY_CLIP_SCALE))
+    if not len(heavy):
+        return
+    evidence = (
+        f"Clipping kept under {HEAVY_CLIP_SCALE:.0%} of the gradient on {len(heavy):,} of "
+        f"{len(scale):,} logged steps: a median scale of {heavy.median():.3g}"
+    )
+    norm = log["gradient_norm"].at(heavy.steps)
+    if np.isfinite(norm).all():
+        limit = np.median(norm * heavy.values)
+        evidence += f", from a median norm of {np.median(norm):.3g} and a limit of {limit:.3g}"
+    yield finding("heavy_clipping", "warning", heavy.steps, scale.steps, evidence + ".")
+
+
+def oversized_update(log: Log) -> Iterator[Finding]:
+    """Large updates. Weights that start near zero need a few, so size alone is only a note."""
+    ratio = log["update_ratio"].finite()
+    is_large = ratio.values > LARGE_RATIO
+    large = ratio.where(is_large)
+    if not len(large):
+        return
+    peak = large.values.argmax()
+    evidence = (
+        f"{len(large):,} of {len(ratio):,} measured updates moved the weights by more than "
+        f"{LARGE_RATIO:.0%} of their norm, up to {large.values[peak]:.3g} times it "
+        f"at step {large.steps[peak]}."
+    )
+    loss = log["loss"]
+    before = loss.between(-np.inf, large.steps[0]).values[-10:]
+    following = np.searchsorted(loss.steps, large.steps, side="right")
+    during = loss.values[following[following < len(loss)]]
+    severity: Severity = "warning"
+    if len(before) and len(during) and during.max() > before.max() + 0.1 * abs(before.max()):
+        evidence += f" The loss rose from {before[-1]:.4g} to as much as {during.max():.4g}."
+    elif len(large) < 20:
+        if len(large) < 3 and large.steps[-1] <= ratio.steps[:3].max():
+            return
+        severity = "note"
+        if len(before) and len(during):
+            evidence += " The loss did not jump after them."
+    yield finding("oversized_update", severity, large.steps, ratio.steps, evidence)
+
+
+def rounded_updates(log: Log) -> Iterator[Finding]:
+    change = max(log["parameter_delta_norm"], log["update_ratio"], key=len).finite()
+    steps = change.steps
+    norm, rate = log["gradient_norm"].at(steps), log["learning_rate"].at(steps)
+    # Standing still is expected of a skipped step, a converged model and a schedule's far end.
+    idle = (log["applied"].at(steps) == 0) | (log["valid_targets"].at(steps) == 0)
+    idle |= norm <= FADED_GRADIENT * _typical_start(log["gradient_norm"].finite().values)
+    idle |= rate <= 0.1 * log["learning_rate"].finite().values.max(initial=0.0)
+    # A change of lr·c·‖g‖ is plain SGD arriving in full, however few weights it touched.
+    intended = rate * norm * np.nan_to_num(log["clip_scale"].at(steps), nan=1.0)
+    arrived = abs(log["parameter_delta_norm"].at(steps) - intended) < 0.02 * intended
+    unmoved, ratio = log["unmoved_fraction"].at(steps), log["update_ratio"].at(steps)
+    lost = (change.values == 0) | (
+        (unmoved >= MOSTLY_UNMOVED) & (ratio < ROUNDING_RATIO) & ~arrived
+    )
+    flagged = np.flatnonzero(~idle)[sustained(lost[~idle])]
+    if not len(flagged):
+        return
+    evidence = f"On {len(flagged):,} of {len(steps):,} measured updates "
+    if not change.values[flagged].any():
+        evidence += "no weight changed at all."
+    else:
+        evidence += (
+            f"a median {np.nanmedian(unmoved[flagged]):.1%} of the weights did not change at all, "
+            f"and the median update ratio was {np.nanmedian(ratio[flagged]):.2g}."
+        )
+    yield finding("rounded_updates", "warning", steps[flagged], steps, evidence)
+
+
+def stalled_layers(log: Log) -> Iterator[Finding]:
+    change, norm = log["parameter_delta_norm"], log["gradient_norm"]
+    motion = change if len(change) else norm
+    moving = motion.steps[motion.values > 0]
+    # Where rounding stops most of the model, naming layers adds nothing.
+    is_rounding = bool(log.layers) and any(rounded_updates(log))
+    stalled, with_gradient = {}, 0
+    for name, layer in log.layers.items():
+        steps = np.intersect1d(max(layer.values(), key=len).steps, moving, assume_unique=True)
+        own_norm = layer.get("gradient_norm", Series()).at(steps)
+        still = own_norm == 0
+        if not is_rounding:
+            still |= layer.get("parameter_delta_norm", Series()).at(steps) == 0
+        flags = sustained(still, share=1.0)
+        # A quarter of the run, so that the far end of a schedule does not count.
+        if flags.any() and flags.sum() >= len(steps) / 4:
+            stalled[name] = steps[flags]
+            with_gradient += bool((own_norm[flags] > 0).any())
+    if stalled:
+        names = ", ".join(list(stalled)[:6]) + (" and more" if len(stalled) > 6 else "")
+        evidence = (
+            f"{len(stalled):,} of {len(log.layers):,} layers stalled while the others trained: "
+            f"{names}. Without a gradient: {len(stalled) - with_gradient:,}. "
+            f"With one, yet unchanged: {with_gradient:,}."
+        )
+        steps = np.unique(np.concatenate(list(stalled.values())))
+        yield finding("stalled_layers", "warning", steps, moving, evidence)
+
+
+def _typical_start(values: Floats) -> float:
+    return float(np.median(values[: window_size(len(values))])) if len(values) else 0.0

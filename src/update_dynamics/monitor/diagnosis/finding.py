@@ -1,0 +1,126 @@
+"""One thing that a log shows."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from .series import Integers
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+MAX_RANGES = 20
+
+# Kind: its title, and what to look at next. A next check lists causes to rule out, not a verdict.
+KINDS = {
+    "nonfinite": (
+        "Non-finite value",
+        "Replay that step from the checkpoint before it. Inspect its batch (all labels masked, "
+        "NaN in the input), then the learning rate and any float16 arithmetic.",
+    ),
+    "zero_loss": (
+        "Loss dropped to exactly 0",
+        "Test the last checkpoint's weights with torch.isfinite, count the valid labels, and "
+        "rerun a Trainer with logging_nan_inf_filter=False.",
+    ),
+    "skipped_steps": (
+        "Many skipped steps",
+        "Find the tensor that overflows, and try bfloat16 or float32 there. Check that the "
+        "schedule did not advance on these steps.",
+    ),
+    "scaler_skips": (
+        "Ordinary loss-scale skips",
+        "Nothing, if the run uses a gradient scaler: this is how one finds its scale.",
+    ),
+    "no_gradient": (
+        "No gradient",
+        "Count the labels that are not masked in these batches, then check for frozen "
+        "parameters and a detached loss.",
+    ),
+    "zero_learning_rate": (
+        "Learning rate of zero",
+        "Compare the schedule's length with the number of updates, and check that it advances "
+        "once an update, not once a micro-batch.",
+    ),
+    "heavy_clipping": (
+        "Persistent heavy clipping",
+        "Compare the limit with the usual gradient norm. Under SGD it now sets the step size; "
+        "under Adam look at the measured update before changing it.",
+    ),
+    "loss_spike": (
+        "Loss spike",
+        "Decode the batches at and just before these steps. If they are ordinary, look at the "
+        "update before the spike.",
+    ),
+    "gradient_spike": (
+        "Gradient spike",
+        "Decode the batches at these steps, and check that clipping was on.",
+    ),
+    "growing_gradient": (
+        "Gradient norm keeps growing",
+        "Check that gradients are cleared after every update, then look for a layer whose "
+        "weights or activations grow.",
+    ),
+    "rising_loss": (
+        "Training loss rose",
+        "Look at what changed there: the learning rate, the update size or the data.",
+    ),
+    "oversized_update": (
+        "Oversized updates",
+        "Rerun with a tenth of the learning rate or a longer warm-up, and compare held-out loss.",
+    ),
+    "rounded_updates": (
+        "Updates rounded away",
+        "Check the dtype of the weights: 16-bit ones need a float32 master copy. Then check the "
+        "learning rate, and whether most weights are embedding rows that no batch uses.",
+    ),
+    "stalled_layers": (
+        "Stalled layers",
+        "If they should train, check that the optimizer holds their parameters and that nothing "
+        "detaches their output.",
+    ),
+    "rising_eval_loss": (
+        "Training loss falls while evaluation loss rises",
+        "Compare the checkpoint at the best evaluation with the last one, and check whether the "
+        "training data repeats or has narrowed.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    severity: Severity
+    first_step: int
+    last_step: int
+    count: int
+    """How many logged steps show it."""
+    steps: tuple[tuple[int, int], ...]
+    """The first and last step of each stretch, for the first `MAX_RANGES` stretches."""
+    title: str
+    evidence: str
+    next_check: str
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"steps": [list(stretch) for stretch in self.steps]}
+
+    @property
+    def where(self) -> str:
+        if self.count == 1:
+            return f"step {self.first_step}"
+        if len(self.steps) > 4:
+            return f"{self.count:,} logged steps from {self.first_step} to {self.last_step}"
+        stretches = (str(a) if a == b else f"{a}-{b}" for a, b in self.steps)
+        return f"steps {', '.join(stretches)}"
+
+
+def finding(
+    kind: str, severity: Severity, steps: Integers, among: Integers, evidence: str
+) -> Finding:
+    """`steps` form one stretch where they are neighbours `among` the steps that were examined."""
+    breaks = np.flatnonzero(np.diff(np.searchsorted(among, steps)) > 1)
+    firsts, lasts = steps[np.append(0, breaks + 1)], steps[np.append(breaks, -1)]
+    stretches = tuple(zip(firsts[:MAX_RANGES].tolist(), lasts[:MAX_RANGES].tolist(), strict=True))
+    title, next_check = KINDS[kind]
+    first, last = int(steps[0]), int(steps[-1])
+    return Finding(kind, severity, first, last, len(steps), stretches, title, evidence, next_check)
