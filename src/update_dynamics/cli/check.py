@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..grading.limits import Limits
+from ..grading.startup import skip_url_grammar
+from ._grading_options import LessonsDir, Memory, Seed, Timeout
+
+
+def check(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Notebooks or folders; by default the current folder."),
+    ] = None,
+    timeout: Timeout = Limits.seconds,
+    memory: Memory = Limits.megabytes,
+    seed: Seed = 0,
+    lessons_dir: LessonsDir = None,
+) -> None:
+    """Show which exercises pass in your saved notebooks, and what to do next."""
+    from ..grading.options import Options
+    from ..grading.progress import show_progress
+
+    skip_url_grammar()
+    in_checkout = Path("notebooks").is_dir() and Path("src/update_dynamics").is_dir()
+    default = Path("notebooks") if in_checkout else Path.cwd()
+    options = Options(lessons_dir=lessons_dir, seed=seed, limits=Limits(timeout, memory))
+    if not show_progress(paths or [default], options):
+        raise typer.Exit(1)

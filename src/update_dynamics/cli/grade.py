@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..grading.limits import Limits
+from ..grading.startup import skip_url_grammar
+from ._grading_options import LessonsDir, Memory, Seed, Timeout
+
+
+def grade(
+    paths: Annotated[list[Path], typer.Argument(help="Notebooks, folders and zips.")],
+    out: Annotated[Path, typer.Option(help="The folder for the grades and the feedback.")],
+    lesson: Annotated[str | None, typer.Option(help="Grade this lesson only, such as 06.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, max=256, help="Notebooks at a time; by default one a core.")
+    ] = None,
+    timeout: Timeout = Limits.seconds,
+    memory: Memory = Limits.megabytes,
+    seed: Seed = 0,
+    lessons_dir: LessonsDir = None,
+    fork: Annotated[
+        bool, typer.Option(help="Fork kernels from a warm process, where the system can.")
+    ] = True,
+) -> None:
+    """Grade a class's notebooks. After an interruption, the same command resumes."""
+    from ..grading.console import print_grades, tell
+    from ..grading.grader import grade_class
+    from ..grading.options import Options
+
+    skip_url_grammar()
+    options = Options(lesson, lessons_dir, seed, Limits(timeout, memory), jobs, fork)
+    try:
+        grades = grade_class(paths, out, options)
+    except KeyboardInterrupt:
+        tell("Interrupted. Run the same command again to go on from here.")
+        raise typer.Exit(130) from None
+    print_grades(grades)
+    tell(f"Open {out / 'index.html'}. The scores are in {out / 'grades.csv'}.")

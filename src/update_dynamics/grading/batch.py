@@ -1,0 +1,117 @@
+"""Marking many files, several at a time, and remembering what is done."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import astuple
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from .._errors import UserError
+from .._storage import write_json
+from ..course.catalog import Course, load_course
+from .intake import SubmittedFile
+from .kernels.launcher import KernelFailure, Launcher
+from .marking import mark
+from .options import Options
+from .planning import Plan, make_plan
+from .reading import NotAnAnswer, Unreadable, read_notebook
+from .results import Marks
+
+_CACHE_SCHEMA = "update-dynamics-marks/v1"
+
+
+class Batch:
+    def __init__(self, launcher: Launcher, options: Options, cache_dir: Path | None = None) -> None:
+        self.course: Course = load_course(options.lessons_dir)
+        self._only = self.course.lesson(options.lesson) if options.lesson else None
+        self._launcher, self._options, self._cache_dir = launcher, options, cache_dir
+        self._in_use: set[Path] = set()
+        self._has_worked = False
+        self.reused = 0
+
+    def mark_all(
+        self, files: Sequence[SubmittedFile], advance: Callable[[], object] = lambda: None
+    ) -> dict[SubmittedFile, Marks]:
+        _ = self.course.exercises  # A fault in a lesson is the instructor's, so raise it here.
+        marked = asyncio.run(self._mark_all(files, advance))
+        if self._cache_dir:
+            for stale in set(self._cache_dir.glob("*")) - self._in_use:
+                stale.unlink()
+        return {file: marked[file] for file in files}
+
+    async def _mark_all(
+        self, files: Sequence[SubmittedFile], advance: Callable[[], object]
+    ) -> dict[SubmittedFile, Marks]:
+        marked, waiting = {}, iter(files)
+
+        async def work() -> None:
+            for file in waiting:
+                marked[file] = await self._mark_file(file)
+                advance()
+                await asyncio.sleep(0)  # Ctrl-C is seen here when no kernel is needed.
+
+        try:
+            await asyncio.gather(*(work() for _ in range(self._options.job_count)))
+        finally:
+            self._launcher.close()  # Frees a thread that is waiting for the server.
+        return marked
+
+    async def _mark_file(self, file: SubmittedFile) -> Marks:
+        if file.problem:
+            return Marks(cause=file.problem)
+        if not file.content:
+            cause = f"A {file.suffix} file is not graded. Hand in the .ipynb file, or a zip of it."
+            return Marks(cause=cause, is_stray=True)
+        try:
+            notebook = read_notebook(file.content, file.suffix)
+            plan = make_plan(notebook, self.course, self._only)
+            return await self._mark_plan(plan, notebook.digest)
+        except Unreadable as error:
+            stray = isinstance(error, NotAnAnswer) or file.suffix in (".json", ".txt", "")
+            return Marks(cause=str(error), is_stray=stray)
+        except (UserError, OSError):
+            raise  # The lesson or the disk: it would be the same for everyone.
+        except KernelFailure as error:
+            if not self._has_worked:
+                raise UserError(f"No kernel could be started: {error}") from error
+            return Marks(cause=f"No kernel could be started ({error}). Run the command again.")
+        except Exception as error:  # One submission never stops the batch.
+            return Marks(cause=f"The grader failed on it with {type(error).__name__}: {error}")
+
+    async def _mark_plan(self, plan: Plan, digest: str) -> Marks:
+        path = self._cache_path(plan, digest)
+        if path:
+            self._in_use.add(path)
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                marks = Marks.from_json(json.loads(path.read_bytes()))
+                self.reused += 1
+                return marks
+        arguments = (plan, self._launcher, self._options.limits, self._options.seed)
+        try:
+            marks = await mark(*arguments)
+        except KernelFailure:  # Another submission may just have killed the server.
+            marks = await mark(*arguments)
+        self._has_worked = True
+        if path:
+            write_json(path, {"schema_version": _CACHE_SCHEMA, **marks.to_json()})
+        return marks
+
+    def _cache_path(self, plan: Plan, digest: str) -> Path | None:
+        """Named after all that a verdict depends on."""
+        if not self._cache_dir:
+            return None
+        options = self._options
+        inputs = (digest, plan.lesson.fingerprint, plan.warnings, options.seed)
+        key = repr((*inputs, astuple(options.limits), _grader_fingerprint()))
+        return self._cache_dir / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
+
+
+@cache
+def _grader_fingerprint() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    code = b"".join(path.read_bytes() for path in sources)
+    return hashlib.sha256(code).hexdigest() + version("torch")

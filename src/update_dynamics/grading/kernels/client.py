@@ -1,0 +1,161 @@
+"""One kernel, driven by nbclient and watched for time, memory and death."""
+
+import asyncio
+import json
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from queue import Empty
+from typing import Any, Literal
+
+import psutil
+import zmq.asyncio
+from jupyter_client.asynchronous.client import AsyncKernelClient
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionComplete
+from nbformat import NotebookNode
+
+from ..._errors import UserError
+from ...course.catalog import Lesson
+from ..limits import MEGABYTE, Limits
+from .launcher import KernelFailure, Launcher
+from .meter import TICK_SECONDS, Meter
+from .processes import is_alive
+from .protocol import CONNECTION_FILE, LEARNER_FRAME, REPLY_TYPE, STACK_FILE
+
+_START_UP = Limits(seconds=600, megabytes=2**20)
+_STACK_DUMP_SECONDS = 10
+
+
+@dataclass
+class KernelLost(Exception):
+    """The kernel was stopped or died. `at` is the learner's (cell, line), where it is known."""
+
+    reason: Literal["time", "memory", "died"]
+    at: tuple[int, int] | None
+
+
+class _Channels(AsyncKernelClient):
+    async def is_alive(self) -> bool:  # type: ignore[override]
+        return True  # `Kernel` watches the process itself; a busy kernel can miss heartbeats.
+
+
+class _Executor(NotebookClient):
+    reply: dict[str, Any] | None = None
+
+    def process_message(self, msg: dict[str, Any], cell: NotebookNode, cell_index: int) -> None:
+        """Keep the reply and no output."""
+        content = msg["content"]
+        if content.get("execution_state") == "idle":
+            raise CellExecutionComplete
+        if msg["msg_type"] == "display_data" and REPLY_TYPE in content["data"]:
+            self.reply = json.loads(content["data"][REPLY_TYPE])
+
+
+class Kernel:
+    def __init__(self, process: psutil.Process, folder: Path, channels: _Channels) -> None:
+        self._process, self._folder = process, folder
+        notebook = NotebookNode(cells=[None], metadata=NotebookNode())
+        self._executor = _Executor(
+            notebook, allow_errors=True, record_timing=False, iopub_timeout=600
+        )
+        self._executor.kc = channels
+        self.restrict(_START_UP)
+
+    def restrict(self, limits: Limits) -> None:
+        """Apply `limits` to each later call, and count memory from now."""
+        self._limits, self._meter = limits, Meter(self._process)
+
+    @property
+    def seconds(self) -> float:
+        return self._meter.seconds
+
+    async def call(self, function: str, **arguments: Any) -> dict[str, Any]:
+        """Call a function of `inside`. After `KernelLost` the kernel is of no more use."""
+        request = json.dumps([function, arguments])
+        # It relies on no name, because the learner's code can rebind any.
+        source = f"from {__package__}.inside import call as _grader_call; _grader_call({request!r})"
+        cell = NotebookNode(cell_type="code", source=source, metadata=NotebookNode())
+        self._executor.reply = None
+        deadline = self.seconds + self._limits.seconds
+        running = asyncio.ensure_future(self._executor.async_execute_cell(cell, 0, None, False))
+        try:
+            while not (await asyncio.wait([running], timeout=TICK_SECONDS))[0]:
+                if not is_alive(self._process):
+                    raise await self._lose("died")
+                self._meter.tick()
+                await self._enforce(deadline)
+        finally:
+            running.cancel()
+            running.add_done_callback(lambda task: task.cancelled() or task.exception())
+        self._meter.read()
+        await self._enforce(deadline)
+        if running.exception() or self._executor.reply is None:
+            raise await self._lose("died")
+        return self._executor.reply
+
+    async def _enforce(self, deadline: float) -> None:
+        if self._meter.bytes > self._limits.megabytes * MEGABYTE:
+            raise await self._lose("memory")
+        if self.seconds > deadline:
+            raise await self._lose("time")
+
+    async def _lose(self, reason: Literal["time", "memory", "died"]) -> KernelLost:
+        if sys.platform != "win32" and reason != "died":
+            with suppress(psutil.Error):
+                self._process.send_signal(signal.SIGUSR1)  # It dumps its stack and ends.
+            give_up = time.monotonic() + _STACK_DUMP_SECONDS
+            while is_alive(self._process) and time.monotonic() < give_up:
+                await asyncio.sleep(0.01)
+        frame = None
+        with suppress(OSError):
+            frame = LEARNER_FRAME.search((self._folder / STACK_FILE).read_text("ascii", "replace"))
+        return KernelLost(reason, (int(frame[1]), int(frame[2])) if frame else None)
+
+
+@asynccontextmanager
+async def open_kernel(launcher: Launcher, lesson: Lesson, limits: Limits) -> AsyncIterator[Kernel]:
+    """A new kernel in a new folder, with the lesson's set-up cell run."""
+    folder = Path(tempfile.mkdtemp(dir=launcher.scratch))
+    which = {"lessons_dir": None if lesson.built_in else str(lesson.folder), "lesson": lesson.id}
+    process = await asyncio.to_thread(launcher.launch, folder, which["lessons_dir"], lesson.id)
+    channels = _Channels(context=zmq.asyncio.Context.instance())
+    channels.allow_stdin = False
+    try:
+        try:
+            await _connect(channels, process, folder)
+            kernel = Kernel(process, folder, channels)
+            reply = await kernel.call("begin", **which, megabytes=limits.megabytes)
+            kernel.restrict(limits)
+        except (KernelLost, psutil.Error) as error:
+            raise KernelFailure(launcher.last_words()) from error
+        if reply:
+            raise UserError(f"The lesson {lesson.id} cannot be graded: {reply['error']}")
+        yield kernel
+    finally:
+        launcher.stop(process)
+        for channel in (channels._shell_channel, channels._iopub_channel):
+            if channel:
+                channel.close()
+
+
+async def _connect(channels: _Channels, process: psutil.Process, folder: Path) -> None:
+    """`wait_for_ready` would do, but it idles for longer than a whole submission takes."""
+    give_up = time.monotonic() + _START_UP.seconds
+    while is_alive(process) and time.monotonic() < give_up:
+        try:
+            # The kernel writes this file once its sockets are bound.
+            channels.load_connection_info(json.loads((folder / CONNECTION_FILE).read_bytes()))
+        except (OSError, ValueError):
+            await asyncio.sleep(0.005)
+            continue
+        channels.kernel_info()
+        with suppress(Empty):
+            await channels.iopub_channel.get_msg(timeout=1)  # Replies are lost until one arrives.
+            return
+    raise KernelLost("died", None)

@@ -1,0 +1,128 @@
+"""The grader's end of the kernel server. It imports little, so the server can start first."""
+
+import json
+import os
+import shutil
+import site
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+from .processes import descendants, kill_tree
+
+# A list of what to pass on, because a list of secrets can never be complete.
+_PASSED_ON = (
+    *("PATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME"),
+    *("PYTHONPYCACHEPREFIX", "SYSTEMROOT", "WINDIR", "COMSPEC", "PATHEXT"),
+)
+_SETTINGS = {
+    **dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"), ""),
+    "ONEAPI_DEVICE_SELECTOR": "*:cpu",
+    # One thread keeps forking safe, and gives each job one core.
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    **dict.fromkeys(("HF_HUB_OFFLINE", "PIP_NO_INDEX", "PIP_DRY_RUN", "PYTHONUTF8"), "1"),
+    "PYTHONHASHSEED": "0",
+    "MPLBACKEND": "agg",
+    "USER": "learner",
+    "USERNAME": "learner",
+}
+FOLDER_VARIABLES = ("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP")
+
+
+class KernelFailure(Exception):
+    """A kernel could not be started. That is no learner's fault."""
+
+
+class Launcher:
+    """Owns a scratch folder and the server. Leaving its context ends every kernel."""
+
+    def __init__(self, *, fork: bool = True) -> None:
+        # macOS cannot fork safely once its system frameworks are loaded.
+        self._fork = fork and sys.platform == "linux"
+        self._lock = threading.Lock()
+        self._closed = False
+        self.scratch = Path(tempfile.mkdtemp(prefix="ud-"))
+        self._start_server()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def launch(self, folder: Path, lessons_dir: str | None, lesson: str) -> psutil.Process:
+        """Start a kernel in `folder`. It blocks while the server warms up."""
+        request = {"folder": str(folder), "lessons_dir": lessons_dir, "lesson": lesson}
+        with self._lock:
+            if self._server.poll() is not None and not self._closed:
+                self._start_server()
+            assert self._server.stdout is not None
+            try:
+                self._send(request)
+                return psutil.Process(int(self._server.stdout.readline()))
+            except (OSError, ValueError, psutil.Error) as error:
+                raise KernelFailure(self.last_words()) from error
+
+    def stop(self, kernel: psutil.Process) -> None:
+        with suppress(psutil.Error):
+            if kernel.ppid() != self._server.pid:  # The server that started it has died.
+                kill_tree(kernel)
+        with suppress(OSError, ValueError):
+            self._send({"stop": kernel.pid})
+
+    def last_words(self) -> str:
+        with suppress(OSError, IndexError):
+            return (self.scratch / "server.log").read_text("utf-8", "replace").splitlines()[-1]
+        return "It ended without a message."
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        with suppress(psutil.Error):
+            server = psutil.Process(self._server.pid)
+            server.suspend()  # So that it starts no kernel after the list is made.
+            for process in [*descendants(server), server]:
+                kill_tree(process)
+        with suppress(OSError):
+            self._server.communicate()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _start_server(self) -> None:
+        module, mode = f"{__package__}.server", "fork" if self._fork else "spawn"
+        with (self.scratch / "server.log").open("ab") as log:
+            self._server = subprocess.Popen(
+                [sys.executable, "-m", module, str(self.scratch), mode],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+                cwd=self.scratch,
+                env=_environment(self.scratch),
+                start_new_session=True,  # Ctrl-C is for the grader, which then cleans up.
+            )
+
+    def _send(self, request: dict[str, Any]) -> None:
+        assert self._server.stdin is not None
+        self._server.stdin.write(json.dumps(request).encode() + b"\n")
+
+
+def _environment(scratch: Path) -> dict[str, str]:
+    paths = [str(Path(p).resolve()) for p in os.getenv("PYTHONPATH", "").split(os.pathsep) if p]
+    # The kernel must judge with this very copy of the package, installed or not.
+    if (own := str(Path(__file__).parents[3])) not in site.getsitepackages():
+        paths.insert(0, own)
+    return {
+        **{name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+        **_SETTINGS,
+        **dict.fromkeys(FOLDER_VARIABLES, str(scratch)),
+        "MPLCONFIGDIR": str(scratch / "matplotlib"),  # Its font list takes seconds to build.
+        "PYTHONPATH": os.pathsep.join(paths),
+        "PYTHONUSERBASE": site.getuserbase(),
+    }

@@ -1,0 +1,54 @@
+"""What a kernel has used, measured so that other work on the machine does not count."""
+
+import sys
+from contextlib import suppress
+
+import psutil
+
+from .processes import descendants
+
+TICK_SECONDS = 0.1
+_WANTS_TO_RUN = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+
+
+class Meter:
+    """Time is processor time plus time asleep. Only Linux tells sleep from waiting for a core."""
+
+    def __init__(self, kernel: psutil.Process) -> None:
+        self._kernel = kernel
+        self._processor_seconds: dict[int, float] = {}
+        self._baseline = kernel.memory_info().rss
+        self.seconds = 0.0
+        self.bytes = 0
+        self.read()
+
+    def read(self) -> None:
+        """Count the kernel's own use, cheaply."""
+        self._read([])
+
+    def tick(self) -> None:
+        """Count one tick during which the kernel was at work, with the processes it started."""
+        children = descendants(self._kernel)
+        used = self._read(children)
+        if used < TICK_SECONDS and not any(map(_wants_to_run, [self._kernel, *children])):
+            self.seconds += TICK_SECONDS - used
+
+    def _read(self, children: list[psutil.Process]) -> float:
+        before, self.bytes = self.seconds, 0
+        for process in (self._kernel, *children):
+            with suppress(psutil.Error):
+                total = sum(process.cpu_times()[:2])
+                self.seconds += max(0, total - self._processor_seconds.get(process.pid, 0))
+                self._processor_seconds[process.pid] = total
+                if process is self._kernel:
+                    self.bytes += process.memory_info().rss - self._baseline
+                else:  # A forked child shares most of its pages.
+                    self.bytes += process.memory_full_info().uss
+        return self.seconds - before
+
+
+def _wants_to_run(process: psutil.Process) -> bool:
+    if sys.platform == "linux":
+        with suppress(psutil.Error):
+            return any(psutil.Process(t.id).status() in _WANTS_TO_RUN for t in process.threads())
+    return False

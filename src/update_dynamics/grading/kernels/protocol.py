@@ -1,0 +1,13 @@
+"""What the grader and the code inside a kernel agree on."""
+
+import re
+
+REPLY_TYPE = "application/vnd.update-dynamics+json"
+CONNECTION_FILE = "kernel.json"
+STACK_FILE = "stack.txt"
+
+LEARNER_FRAME = re.compile(r'File "<cell (\d+)>", line (\d+)')
+
+
+def cell_filename(number: int) -> str:
+    return f"<cell {number}>"

@@ -1,0 +1,34 @@
+"""Every limit of the grader, in one place."""
+
+from dataclasses import dataclass
+
+MEGABYTE = 2**20
+GIGABYTE = 2**30
+
+NOTEBOOK_BYTES = 100 * MEGABYTE  # Saved outputs included.
+CODE_CHARACTERS = 500_000
+CELLS = 10_000
+ARCHIVE_DEPTH = 5
+# What is unpacked from one archive and those inside it: (bytes, entries).
+OUTER_ARCHIVE = (20 * GIGABYTE, 200_000)
+INNER_ARCHIVE = (2 * GIGABYTE, 50_000)
+
+OUTPUT_CHARACTERS = 1_000_000  # Of one statement. Nothing that it prints is kept.
+WRITTEN_FILE_BYTES = 256 * MEGABYTE
+MESSAGE_CHARACTERS = 4000
+WARNINGS = 20
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one kernel may use."""
+
+    seconds: float = 20.0
+    """For the checks of one exercise, and for one statement. Waiting for a core is free."""
+
+    megabytes: int = 2048
+    """On top of what the kernel holds once torch is loaded."""
+
+
+def describe_size(size: int) -> str:
+    return f"{size / GIGABYTE:.3g} GB" if size >= GIGABYTE else f"{size / MEGABYTE:.0f} MB"

@@ -1,0 +1,29 @@
+"""The choices that an instructor can make."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from .limits import GIGABYTE, Limits
+
+
+@dataclass(frozen=True)
+class Options:
+    lesson: str | None = None
+    """Grade this lesson only. Otherwise each notebook's content decides."""
+
+    lessons_dir: Path | None = None
+    seed: int = 0
+    limits: Limits = field(default_factory=Limits)
+    jobs: int | None = None
+    fork: bool = True
+
+    @property
+    def job_count(self) -> int:
+        """By default one job a core, as far as each has a gigabyte of free memory."""
+        if self.jobs:
+            return self.jobs
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return max(1, min(cores or 1, psutil.virtual_memory().available // GIGABYTE))

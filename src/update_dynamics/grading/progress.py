@@ -1,0 +1,87 @@
+"""A learner's way through the course, as `check` shows it."""
+
+import os
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._errors import UserError
+from .console import plain, status_text, tell
+from .grader import mark_notebooks
+from .intake import walk
+from .options import Options
+from .results import Marks
+
+
+def show_progress(paths: Sequence[Path], options: Options) -> bool:
+    """Grade the notebooks in `paths` and say what to do next. True if all of them pass."""
+    named = {path for given, path in walk(paths) if path == given}
+    notebooks = [path for _, path in walk(paths) if path in named or path.suffix == ".ipynb"]
+    marked = mark_notebooks(notebooks, options) if notebooks else {}
+    marked = {path: m for path, m in marked.items() if path in named or not m.is_stray}
+    if not marked:
+        raise UserError(
+            f"There is no lesson notebook in {', '.join(map(str, paths))}. "
+            "`update-dynamics start` puts the course into a folder."
+        )
+    graded = {path: marks for path, marks in marked.items() if marks.lesson}
+    for path, marks in sorted(graded.items(), key=lambda item: (item[1].lesson, item[0])):
+        _show_notebook(path, marks, in_full=path in named)
+    if graded:
+        _show_next_step(graded, options, whole_course=not named)
+    if lost := [f"{_short(path)}: {marks.cause}" for path, marks in marked.items() if marks.cause]:
+        raise UserError("\n".join(lost))
+    return all(marks.score == marks.max_score for marks in graded.values())
+
+
+def _show_notebook(path: Path, marks: Marks, *, in_full: bool) -> None:
+    results = marks.exercises
+    passed = sum(result.passed for result in results.values())
+    is_untouched = all(result.status == "not_started" for result in results.values())
+    summary = "not started" if is_untouched else f"{passed} of {len(results)} passed"
+    style = "green" if passed == len(results) else "dim" if is_untouched else "yellow"
+    tell(plain(_short(path), "bold"), "  ", plain(summary, style))
+    if in_full or not (is_untouched or passed == len(results)):
+        for name, result in results.items():
+            tell(f"  {name}: ", status_text(result.status))
+            if result.status not in ("passed", "not_started") or "\n" in result.message:
+                tell(textwrap.indent(result.message, " " * 6))
+    for warning in marks.warnings:
+        tell(plain("  note: ", "yellow"), warning.replace("\n", "\n      "))
+
+
+def _show_next_step(graded: dict[Path, Marks], options: Options, *, whole_course: bool) -> None:
+    from ..course.catalog import load_course
+
+    # Of several copies of a lesson, the one that is furthest along.
+    ranked = sorted(graded, key=lambda path: (graded[path].score, -len(str(path))))
+    best = {graded[path].lesson: path for path in ranked}
+    lessons = load_course(options.lessons_dir).lessons
+    exercises = [e for id in lessons if whole_course or id in best for e in lessons[id].exercises]
+    passed = {n for path in best.values() for n, r in graded[path].exercises.items() if r.passed}
+    tell(f"\n{len(passed)} of {len(exercises)} exercises passed.")
+    waiting = [exercise for exercise in exercises if exercise.name not in passed]
+    if at_hand := [exercise for exercise in waiting if exercise.lesson.id in best]:
+        # Someone who began with a later lesson wants to finish that one first.
+        begun = {
+            id
+            for id, path in best.items()
+            if any(result.status != "not_started" for result in graded[path].exercises.values())
+        }
+        exercise = next((item for item in at_hand if item.lesson.id in begun), at_hand[0])
+        hint = f" There, hint({exercise.name}) gives a hint." if exercise.lesson.built_in else ""
+        tell(
+            plain("Next: ", "bold"), f"{exercise.name} in {_short(best[exercise.lesson.id])}.{hint}"
+        )
+    elif waiting:
+        lesson = waiting[0].lesson.id
+        tell(
+            plain("Next: ", "bold"),
+            f"{lesson}, which is not here. `update-dynamics start` adds it.",
+        )
+    else:
+        tell("You have finished the course." if whole_course else "Nothing is left to do here.")
+
+
+def _short(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)

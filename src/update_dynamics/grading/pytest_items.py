@@ -1,0 +1,78 @@
+"""A lesson notebook as a pytest file, with one test for each exercise."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .._errors import UserError
+from ..course.catalog import load_course
+from .grader import mark_notebooks
+from .limits import Limits
+from .options import Options
+from .planning import Plan, make_plan
+from .reading import NotAnAnswer, Unreadable, read_notebook
+from .results import Marks
+
+
+class LessonNotebook(pytest.File):
+    def __init__(self, *, exercises: list[str], problem: str = "", **node: Any) -> None:
+        super().__init__(**node)
+        self._exercises, self._problem = exercises, problem
+
+    def collect(self) -> Iterator[pytest.Item]:
+        if self._problem:
+            raise self.CollectError(f"{self.path.name}: {self._problem}")
+        for name in self._exercises:
+            yield ExerciseTest.from_parent(self, name=name)
+
+    @cached_property
+    def marks(self) -> Marks:
+        """The notebook runs once, when the first of its tests does."""
+        option = self.config.option
+        limits = Limits(seconds=option.lesson_timeout or Limits.seconds)
+        options = Options(lessons_dir=option.lessons_dir, seed=option.lesson_seed, limits=limits)
+        try:
+            marks = mark_notebooks([self.path], options)[self.path]
+        except UserError as error:
+            return Marks(cause=str(error))
+        for warning in marks.warnings:
+            self.warn(UserWarning(warning))
+        return marks
+
+
+class ExerciseTest(pytest.Item):
+    def runtest(self) -> None:
+        assert isinstance(self.parent, LessonNotebook)
+        marks = self.parent.marks
+        if marks.cause:
+            pytest.fail(marks.cause, pytrace=False)
+        if not (result := marks.exercises[self.name]).passed:
+            pytest.fail(f"{result.status.replace('_', ' ')}: {result.message}", pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+def collect(path: Path, parent: pytest.Collector, *, is_marked: bool) -> LessonNotebook | None:
+    """`is_marked` says that the file mentions the course; otherwise it was named by the user."""
+    try:
+        course = load_course(parent.config.option.lessons_dir)
+        plan = make_plan(read_notebook(path, path.suffix), course)
+    except (Unreadable, UserError) as error:
+        is_foreign = isinstance(error, NotAnAnswer) and not parent.session.isinitpath(path)
+        if is_foreign or not is_marked:
+            return None
+        return LessonNotebook.from_parent(parent, path=path, exercises=[], problem=str(error))
+    if not is_marked and not _is_mostly_answers(plan):
+        return None
+    names = [exercise.name for exercise in plan.lesson.exercises]
+    return LessonNotebook.from_parent(parent, path=path, exercises=names)
+
+
+def _is_mostly_answers(plan: Plan) -> bool:
+    """Another project's notebook may well define one function of the same name, or import ours."""
+    defined = [name for name, answer in plan.answers.items() if name in answer.defines]
+    return 2 * len(defined) > len(plan.lesson.exercises)

@@ -1,0 +1,106 @@
+"""From the marks of files to one row for each student and lesson."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from .intake import SubmittedFile
+from .results import ATTEMPT_RULE, Attempt, Grades, Marks, Submission
+from .students import Origin, Roster, Student
+
+# Handed in instead of a notebook, such a file still gets its student a row.
+_WRONG_FORMATS = {".pdf", ".doc", ".docx", ".html", ".rar", ".7z", ".gz", ".tgz", ".tar"}
+
+
+@dataclass(frozen=True)
+class _Handed:
+    file: SubmittedFile
+    marks: Marks
+    origin: Origin
+
+
+def make_grades(marked: dict[SubmittedFile, Marks], lesson_ids: Iterable[str], seed: int) -> Grades:
+    lesson_ids = list(lesson_ids)
+    graded = [file for file, marks in marked.items() if marks.lesson]
+    # Files beside a graded notebook must not change how its folder is named, so they come second.
+    owners = Roster(graded, lesson_ids)
+    unowned = [f for f in marked if not owners.origin(f) and _is_work(f, marked[f], loose=True)]
+    others = Roster([*graded, *unowned], lesson_ids)
+    by_student: dict[Student, list[_Handed]] = defaultdict(list)
+    ignored = []
+    for file, marks in marked.items():
+        if origin := owners.origin(file) or others.origin(file):
+            by_student[origin.student].append(_Handed(file, marks, origin))
+        else:
+            ignored.append(file.shown)
+    rows = [(student, row) for student, own in by_student.items() for row in _rows(student, own)]
+    used = {attempt.file for _, row in rows for attempt in row.attempts}
+    ignored += [
+        h.file.shown for own in by_student.values() for h in own if h.file.shown not in used
+    ]
+    submissions = sorted(
+        _told_apart(rows), key=lambda r: (r.student.casefold(), r.marks.lesson or "")
+    )
+    return Grades(submissions, sorted(ignored), seed)
+
+
+def _is_work(file: SubmittedFile, marks: Marks, *, loose: bool = False) -> bool:
+    """Whether a file that was not graded may have been meant as the submission."""
+    if not marks.is_stray:
+        return True
+    if file.parts[-1] == "index.html":  # Some platforms add one to the download.
+        return False
+    return file.suffix == ".ipynb" or (
+        loose and (file.suffix in _WRONG_FORMATS or file.suffix == ".py" or not file.inside)
+    )
+
+
+def _rows(student: Student, handed: list[_Handed]) -> list[Submission]:
+    handed = sorted(handed, key=lambda item: (item.origin.order, item.file.shown))
+    lost = [item for item in handed if not item.marks.lesson and _is_work(item.file, item.marks)]
+    lessons = defaultdict(list)
+    for item in handed:
+        if item.marks.lesson:
+            lessons[item.marks.lesson].append(item)
+    if lessons:
+        return [_row(student, attempts, lost) for attempts in lessons.values()]
+    *earlier, last = lost or [max(handed, key=lambda item: item.file.suffix != ".txt")]
+    return [_row(student, [last], earlier)]
+
+
+def _row(student: Student, attempts: list[_Handed], lost: list[_Handed]) -> Submission:
+    best = max(reversed(attempts), key=lambda item: item.marks.score or 0)
+    notes = [f"{item.file.shown} was not graded. {item.marks.cause}" for item in lost]
+    if len(attempts) > 1:
+        scores = ", ".join(f"{item.marks.score:g}" for item in attempts)
+        notes.append(f"{len(attempts)} attempts scored {scores}: {ATTEMPT_RULE}.")
+    return Submission(
+        student.name,
+        student.id,
+        best.file.shown,
+        best.origin.late,
+        replace(best.marks, warnings=(*best.marks.warnings, *notes)),
+        tuple(Attempt(i.file.shown, i.marks.score, i is best) for i in (*attempts, *lost)),
+    )
+
+
+def _told_apart(rows: list[tuple[Student, Submission]]) -> list[Submission]:
+    """Give namesakes different names: with their id, else with their file, else with a number."""
+    ids = defaultdict(set)
+    for student, _ in rows:
+        ids[student.name].add(student.id)
+    named = [
+        replace(row, student=f"{student.name} ({student.id})")
+        if student.id and len(ids[student.name]) > 1
+        else row
+        for student, row in rows
+    ]
+    counts = Counter((row.student, row.marks.lesson) for row in named)
+    seen: Counter[tuple[str, str | None]] = Counter()
+    for index, row in enumerate(named):
+        if counts[row.student, row.marks.lesson] > 1:
+            name = f"{row.student} ({row.file})"
+            seen[name, row.marks.lesson] += 1
+            number = seen[name, row.marks.lesson]
+            named[index] = replace(row, student=name if number == 1 else f"{name} {number}")
+    return named

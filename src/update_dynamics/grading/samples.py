@@ -1,0 +1,43 @@
+"""A generated class, for the demo and the benchmark."""
+
+import random
+from pathlib import Path
+
+import nbformat
+
+from .._storage import write_atomically
+from ..course.catalog import Exercise, load_course
+from ..course.rendering import render
+from ..course.variants import mistakes, styles
+
+_NOTICE = "*This submission was generated from the lesson's own answers and known mistakes.*"
+_SHARES = {"right": 0.65, "mistaken": 0.25, "blank": 0.1}
+
+
+def generate_class(folder: Path, size: int = 6, lesson: str = "06") -> list[Path]:
+    """Write learner-01.ipynb and so on: one all right, one partly right, one blank, then a mix."""
+    chosen = load_course().lesson(lesson)
+    count = len(chosen.exercises)
+    first = [["right"] * count, ["mistaken", *["right"] * (count - 1)], ["blank"] * count]
+    paths = []
+    for index in range(size):
+        name = f"learner-{index + 1:0{max(2, len(str(size)))}}"
+        rng = random.Random(index)
+        mix = rng.choices(list(_SHARES), list(_SHARES.values()), k=count)
+        kinds = first[index] if index < len(first) else mix
+        answers = {
+            exercise.name: f"{_answer(exercise, kind, rng)}\n# Generated for {name}."
+            for exercise, kind in zip(chosen.exercises, kinds, strict=True)
+        }
+        notebook = render(chosen, answers=answers)
+        notebook.cells.insert(0, nbformat.v4.new_markdown_cell(_NOTICE, id="generated"))
+        paths.append(folder / f"{name}.ipynb")
+        write_atomically(paths[-1], nbformat.writes(notebook) + "\n")
+    return paths
+
+
+def _answer(exercise: Exercise, kind: str, rng: random.Random) -> str:
+    if kind == "right":
+        style = rng.choice([None, *styles(exercise)])
+        return style.source if style else exercise.solution_source
+    return rng.choice(mistakes(exercise)).source if kind == "mistaken" else exercise.stub_source

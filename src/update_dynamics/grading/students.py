@@ -1,0 +1,150 @@
+"""Whose file is it? In doubt, two files stay two students."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from .intake import SubmittedFile
+
+_NAMINGS = {
+    "Moodle": re.compile(r"(?P<name>.+?)_(?P<id>\d+)_assignsubmission_[a-z]+_?.*"),
+    "Blackboard": re.compile(r"(?P<name>.+?)_attempt_(?P<order>\d{4}(?:-\d\d){5}).*"),
+    "Canvas": re.compile(
+        r"(?P<name>.+?)(?P<late>_(?i:late))?_(?P<id>[1-9]\d*)_(?P<order>[1-9]\d\d+)_(?P<rest>.+)"
+    ),
+}
+_CHAOXING = re.compile(r"(?P<name>(?P<id>[A-Za-z]{0,3}\d{5,})-.+)\.(?:zip|rar|7z)", re.I)
+_SUFFIXES = re.compile(
+    r"(?:\.(?:ipynb|py|json|txt|zip|rar|7z|tar|gz|pdf|html|docx?))+(?=$| ?\()", re.I
+)
+_COPY_MARK = re.compile(r"\(\d+\)|（\d+）|-\d{1,2}$")
+# Words that name the work or its version, never a person.
+_GENERIC_WORDS = (
+    r"(?:notebooks?|submissions?|submitted|homework|hw|ps|lab|lesson|assignment|exercises?|answers?"
+    r"|solutions?|untitled|final|draft|old|new|backup|copy(?: of)?|v(?=\d)|attempt|course|src"
+    r"|update[-_ ]dynamics)[-_ ]?\d{0,2}"
+)
+
+
+@dataclass(frozen=True)
+class Student:
+    key: tuple[str, ...]
+    """Equal only where files surely come from one person."""
+
+    name: str
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Origin:
+    student: Student
+    order: int = 0
+    """Higher for a later upload, where the platform tells."""
+
+    late: bool = False
+
+
+class Roster:
+    """Names the owner of each file, given the files that look like someone's work."""
+
+    def __init__(self, work: Iterable[SubmittedFile], lesson_ids: Iterable[str]) -> None:
+        titles = [re.escape(re.sub(r"^\d+_", "", id)).replace("_", "[-_ ]?") for id in lesson_ids]
+        lessons = "|".join(sorted(titles, key=len, reverse=True))
+        self._generic = re.compile(
+            rf"(?<![a-z0-9])(?:(?:(?<!\d)\d\d?[-_ ])?(?:{lessons})|{_GENERIC_WORDS})(?![a-z0-9])|副本|作业",
+            re.IGNORECASE,
+        )
+        work = list(work)
+        self._not_canvas = self._false_canvas_names(work)
+        self._by_folder = dict(self._name_by_folder([f for f in work if not self._platform(f)]))
+
+    def origin(self, file: SubmittedFile) -> Origin | None:
+        """None for a file that is neither someone's work nor in anyone's folder."""
+        if origin := self._platform(file):
+            return origin
+        parts = file.parts
+        owners = (self._by_folder.get(parts[:length]) for length in range(len(parts), 0, -1))
+        return next((Origin(student) for student in owners if student), None)
+
+    def _platform(self, file: SubmittedFile) -> Origin | None:
+        # Above the path that was given, names are the instructor's own.
+        parts = file.parts[-len(file.inside) - 1 :]
+        for system, naming in _NAMINGS.items():
+            # Canvas names files only, and a folder such as cs_101_2025_fall has the same form.
+            for part in parts if system != "Canvas" else _file_names(parts):
+                if part not in self._not_canvas and (match := naming.fullmatch(part)):
+                    return _origin(system, match.groupdict(default=""))
+        for part in reversed(parts[1:]):
+            if match := _CHAOXING.fullmatch(part):
+                return _origin("Chaoxing", match.groupdict())
+        if "submitted" in parts[:-3]:
+            return _origin("nbgrader", {"name": parts[parts.index("submitted") + 1]})
+        return None
+
+    def _false_canvas_names(self, work: list[SubmittedFile]) -> set[str]:
+        """Canvas gives each upload its own number; cs_101_2025_ann and cs_101_2025_bo share one."""
+        uploads = defaultdict(set)
+        for file in work:
+            for part in _file_names(file.parts[-len(file.inside) - 1 :]):
+                if match := _NAMINGS["Canvas"].fullmatch(part):
+                    uploads[match.group("name", "id", "order")].add((part, match["rest"]))
+        return {
+            part
+            for named in uploads.values()
+            if len({self._personal(rest) for _, rest in named}) > 1
+            for part, _ in named
+        }
+
+    def _name_by_folder(
+        self, files: list[SubmittedFile]
+    ) -> Iterator[tuple[tuple[str, ...], Student]]:
+        paths = sorted(file.parts for file in files)
+        if not paths:
+            return
+        shared = len(os.path.commonprefix([path[:-1] for path in paths]))
+        # Whatever was given is the class. Only a folder inside it can be one student's.
+        top = min(len(file.parts) - len(file.inside) for file in files)
+        if len(paths) == 1 and len(paths[0]) > top + 1 and not self._personal(paths[0][-1]):
+            shared = top
+        for node in self._student_nodes(paths, shared):
+            names = [name for part in node[shared:] if (name := self._personal(part, whole=True))]
+            if not names and len(paths) == 1:
+                names = [name for part in node[-2:] if (name := self._personal(part, whole=True))]
+            yield node, Student(node, "/".join(names) or _SUFFIXES.sub("", "/".join(node[shared:])))
+
+    def _student_nodes(self, paths: list[tuple[str, ...]], depth: int) -> Iterator[tuple[str, ...]]:
+        """The files, and the topmost named folders whose files do not name different people."""
+        for node, group in groupby(paths, key=lambda path: path[: depth + 1]):
+            below = list(group)
+            people = {tuple(filter(None, map(self._personal, p[depth + 1 :]))) for p in below}
+            if below == [node] or (len(people) == 1 and self._personal(node[-1], whole=True)):
+                yield node
+            else:
+                yield from self._student_nodes([p for p in below if p != node], depth + 1)
+
+    def _personal(self, part: str, *, whole: bool = False) -> str:
+        """What is left of a file's or folder's name without the words that name the work.
+
+        With `whole` it is for showing, and keeps what may tell two people apart: learner-01.
+        """
+        stem = _SUFFIXES.sub("", part)
+        rest = self._generic.sub("", stem)
+        if rest != stem and not _COPY_MARK.sub("", rest).strip("-_ ."):
+            return ""
+        return rest.strip("-_ .") if whole or rest != stem else re.sub(r" ?\(\d+\)$", "", stem)
+
+
+def _file_names(parts: tuple[str, ...]) -> list[str]:
+    return [*(part for part in parts[1:-1] if part.lower().endswith(".zip")), parts[-1]]
+
+
+def _origin(system: str, fields: dict[str, str]) -> Origin:
+    name, id = fields["name"], fields.get("id", "")
+    key = (system, name, id)
+    if system == "Blackboard":  # <assignment>_<user>, and either may hold an underscore.
+        name = name.rpartition("_")[2]
+    order = int(re.sub(r"\D", "", fields.get("order", ""))[:30] or 0)
+    return Origin(Student(key, name, id), order, bool(fields.get("late")))
