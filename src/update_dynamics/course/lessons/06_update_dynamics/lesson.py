@@ -254,7 +254,8 @@ in the order of the chain, because an early fault explains the later numbers.
 The two thresholds are this course's conventions, not laws.
 
 **Predict.** The next cell really trains five runs. In four of them something goes wrong half way. From the last update of
-each, name its state. Which two would you miss if you watched only the loss and the gradient norm, or only the change?
+each, name its state. Which fault would you miss if you watched only the loss and the gradient norm? Which if you watched
+only the change?
 """
 
 # %%
@@ -352,7 +353,7 @@ the full batch with `clip_grad_norm_` and `SGD`, and we compare the norm, the cl
 from torch.nn.utils import clip_grad_norm_, parameters_to_vector
 
 if ready(global_clip_scale, merge_token_weighted_gradients):
-    lr, limit = 0.5, 0.25
+    lr, limit = 0.5, 0.1
     your_gradient = merge_token_weighted_gradients(parts, counts)
     your_clipped = global_clip_scale(your_gradient, limit) * your_gradient
 
@@ -391,9 +392,9 @@ float32 norm overflows.
 # %%
 model = demos.fresh_model()
 model(**ragged_batch).loss.backward()
-print("library, on the model:", ud.global_clip_scale((p.grad for p in model.parameters()), 0.25))
+print("library, on the model:", ud.global_clip_scale((p.grad for p in model.parameters()), 0.1))
 if ready(global_clip_scale):
-    print("yours, on one vector: ", global_clip_scale(full_gradient, 0.25))
+    print("yours, on one vector: ", global_clip_scale(full_gradient, 0.1))
 
 huge = torch.tensor([1e20, 1e20])
 print(f"norm of {huge}: torch says {huge.norm()}, the library {ud.global_norm(huge):.4g}")

@@ -1,0 +1,41 @@
+"""The map of the course and the opening figure."""
+
+from collections.abc import Callable
+
+import torch
+from matplotlib.patches import Circle
+from torch import Tensor
+
+from update_dynamics._figures import GREY, PALETTE, new_figure
+from update_dynamics.course.catalog import load_course
+from update_dynamics.course.notebook import demo, demo_text, show_figure, show_table
+
+TEXT = demo_text(__file__)
+
+
+def show_course_map() -> None:
+    show_table(
+        {
+            "notebook": lesson.id,
+            "what it teaches": lesson.text["lesson"]["summary"],
+            "exercises": len(lesson.exercises),
+            "minutes": lesson.text["lesson"]["minutes"],
+        }
+        for lesson in load_course().lessons.values()
+    )
+
+
+@demo
+def plot_moves(distance_moved: Callable[[Tensor, Tensor], float]) -> None:
+    before = torch.tensor([4.0, 3.0])
+    figure, axes = new_figure(width=7, height=3.6)
+    axes.add_patch(Circle((0, 0), 5, fill=False, color=GREY, linestyle=":"))
+    axes.plot(*before, "o", color="black")
+    for colour, after in zip(PALETTE, torch.tensor([[-4, 3], [4.8, 3.6], [4, 1]]), strict=False):
+        arrow = {"arrowstyle": "->", "color": colour, "linewidth": 2}
+        axes.annotate("", after.tolist(), before.tolist(), arrowprops=arrow)
+        axes.plot([], [], color=colour, label=f"moved {distance_moved(before, after):.3g}")
+    axes.set(xlim=(-6, 6), ylim=(0, 5.5), aspect="equal", title=TEXT["title"])
+    axes.set(xlabel="weight 1", ylabel="weight 2")
+    axes.legend(loc="lower center")
+    show_figure(figure, TEXT["alt"])

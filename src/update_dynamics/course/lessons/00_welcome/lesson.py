@@ -1,0 +1,80 @@
+# %% [markdown]
+r"""
+# Lesson 00: Start here
+
+Training a model is one small update after another. This course asks one question about each: **how far did it really move
+the model, and why?** By the end you will have written every part of a language model's training step, and be able to tell
+from a log what went wrong in a run.
+
+You need Python and basic PyTorch tensors, and no GPU. This page takes two minutes. Run each cell with **Shift+Enter**.
+"""
+
+# %% tags=["setup"]
+import torch
+
+from update_dynamics.course import check, hint, solution
+
+# %% [markdown]
+r"""
+## The map
+
+Take the lessons in order if the subject is new to you. None of them needs your answers from an earlier one.
+"""
+
+# %%
+from update_dynamics.course.notebook import load_demos
+
+demos = load_demos("00_welcome")
+demos.show_course_map()
+
+# %% [markdown]
+r"""
+## How an exercise works
+
+The docstring says all that will be checked. Replace the TODO with your code, run that cell, then run the `check` below it.
+
+**Get it wrong first.** Try `return (after.norm() - before.norm()).item()` and read what `check` tells you. Then fix it.
+"""
+
+
+# %% tags=["exercise"]
+def distance_moved(before: torch.Tensor, after: torch.Tensor) -> float:
+    """Return the straight-line distance between two vectors of weights, as a Python float.
+
+    Leave both tensors unchanged.
+
+    Example: from [1.0, 1.0] to [4.0, 5.0] is 5.0.
+    """
+    return (after - before).norm().item()
+
+
+# %% [markdown]
+r"""
+## When you are stuck
+
+Remove a `#` below and run the cell. `hint` gives one more hint each time. `solution` shows a worked answer and why it
+works. Neither changes your code or your grade.
+"""
+
+# %%
+# hint(distance_moved)
+# solution(distance_moved)
+
+# %% [markdown]
+r"""
+## Your code draws the figures
+
+This one uses your `distance_moved`. The longest move ends on the dotted circle where it began: the weights are as long as
+before, yet they are far away.
+"""
+
+# %%
+demos.plot_moves(distance_moved)
+
+# %% [markdown]
+r"""
+## Next
+
+Save the notebook and open `01_gradients.ipynb`. At any time, `update-dynamics check` in a terminal in this folder shows
+your progress and names the next exercise. To hand in a lesson, hand in its saved notebook.
+"""
