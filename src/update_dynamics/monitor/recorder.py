@@ -19,7 +19,7 @@ from .log import RunLog
 from .ranks import Ranks
 from .record import LayerRecord, UpdateRecord
 from .stepping import parameters_of
-from .sums import Change, Number, norms, read
+from .sums import Change, Number, hypot, norms, read
 
 STATE_SCHEMA = "update-dynamics-monitor/v1"
 
@@ -45,7 +45,7 @@ class Attempt:
 
     @property
     def gradient_norm(self) -> float:
-        return _norm(self.gradient_norms)
+        return hypot(self.gradient_norms)
 
     def rescale(self, factor: float) -> None:
         self.gradient_norms = [norm * factor for norm in self.gradient_norms]
@@ -246,10 +246,6 @@ def _names_in(model: nn.Module) -> dict[Tensor, str]:
     return names
 
 
-def _norm(parts: Sequence[float]) -> float:
-    return math.nan if any(map(math.isnan, parts)) else math.hypot(*parts)
-
-
 def _first_nonfinite(names: Mapping[Tensor, str], values: Sequence[float]) -> str | None:
     pairs = zip(names.values(), values, strict=True)
     return next((name for name, value in pairs if not math.isfinite(value)), None)
@@ -258,8 +254,8 @@ def _first_nonfinite(names: Mapping[Tensor, str], values: Sequence[float]) -> st
 def _summed(motions: Sequence[_Motion] | None) -> dict[str, Any]:
     if motions is None:
         return {}
-    size = _norm([motion.norm_before for motion in motions])
-    delta = _norm([motion.delta_norm for motion in motions])
+    size = hypot([motion.norm_before for motion in motions])
+    delta = hypot([motion.delta_norm for motion in motions])
     finite = math.isfinite(size) and math.isfinite(delta)
     count = sum(motion.count for motion in motions)
     unmoved = 1 - sum(motion.moved for motion in motions) / max(count, 1)
@@ -277,7 +273,7 @@ def _layers(attempt: Attempt, motions: Sequence[_Motion] | None) -> dict[str, La
         members[name.rpartition(".")[0] or name].append(index)
     return {
         layer: LayerRecord(
-            gradient_norm=_norm([attempt.gradient_norms[index] for index in indices]),
+            gradient_norm=hypot([attempt.gradient_norms[index] for index in indices]),
             **_summed(motions and [motions[index] for index in indices]),
         )
         for layer, indices in members.items()

@@ -24,7 +24,7 @@ class Snapshot:
     def __init__(self) -> None:
         self._buffers: dict[torch.device, Tensor] = {}
         self._parameters: Sequence[Tensor] = ()
-        self._orders: list[list[int]] = []
+        self._orders: list[list[int] | None] = []
         self._copies: list[Tensor] = []
 
     def take(self, parameters: Sequence[Tensor]) -> None:

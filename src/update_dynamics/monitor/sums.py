@@ -5,6 +5,7 @@ On an accelerator it is kernel launches and waiting, so many tensors go into eac
 results stay on the device until `read` fetches them all at once.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -15,13 +16,14 @@ from torch import Tensor
 
 from ..core.blocks import DEVICE_BLOCK
 from ..core.norms import global_norm, sum_of_squares
-from ..core.shards import local_part
+from ..core.shards import is_distributed, local_part
 
 Number = float | Tensor
 Item = TypeVar("Item")
 
 # float32 sums a row this short to about 1e-7. The rows are then summed in float64.
 _ROW = 512
+_SHORT = 2 * _ROW
 _CPU_BLOCK = 1 << 20
 # Outside this range, squares may have overflowed or underflowed in float32.
 _TRUSTED_NORMS = (1e-13, 1e150)
@@ -39,13 +41,16 @@ def is_batched(tensor: Tensor) -> bool:
     return not (tensor.is_cpu or tensor.is_mps)  # MPS has no float64.
 
 
-def memory_order(tensor: Tensor) -> list[int]:
+def memory_order(tensor: Tensor) -> list[int] | None:
+    """The dimensions from the outermost in memory to the innermost; None if they are in order."""
+    if tensor.is_contiguous():
+        return None
     return sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
 
 
-def flat(tensor: Tensor, order: list[int]) -> Tensor:
+def flat(tensor: Tensor, order: list[int] | None) -> Tensor:
     """The real numbers of a dense tensor in one row: a view, unless its storage has gaps."""
-    row = tensor.permute(order).reshape(-1)
+    row = (tensor if order is None else tensor.permute(order)).reshape(-1)
     return torch.view_as_real(row.resolve_conj()).reshape(-1) if row.is_complex() else row
 
 
@@ -80,19 +85,28 @@ def changes(before: Sequence[Tensor], after: Sequence[Tensor]) -> list[Change]:
     return results
 
 
+@torch.no_grad()
 def multiply_(tensors: Iterable[Tensor], factor: float) -> None:
     """Multiply tensors of any layout in place."""
     if factor == 1:
         return
     # The factor is rounded to float32, which has too few digits left near its smallest numbers.
     factors = [math.sqrt(factor)] * 2 if factor < 1e-30 else [factor]
-    for group in _grouped(map(local_part, tensors), _kind):
-        for each in factors:
-            if is_batched(group[0]) and group[0].layout == torch.strided:
-                torch._foreach_mul_(group, each)
-            else:
-                for tensor in group:
-                    tensor.mul_(each)
+    # A sparse tensor gets new values, so multiplying a detached alias would not reach it.
+    parts = (local_part(tensor) if is_distributed(tensor) else tensor for tensor in tensors)
+    for group, each in itertools.product(_grouped(parts, _kind), factors):
+        # Off CUDA, the batched product may first round the factor to the tensors' 16 bits.
+        is_exact = group[0].is_cuda or group[0].element_size() >= 4
+        if is_exact and is_batched(group[0]) and group[0].layout == torch.strided:
+            torch._foreach_mul_(group, each)
+        else:
+            for tensor in group:
+                tensor.mul_(each)
+
+
+def hypot(norms: Sequence[float]) -> float:
+    """The norm of a whole from those of its parts. Unlike in math.hypot, NaN wins over inf."""
+    return math.nan if any(map(math.isnan, norms)) else math.hypot(*norms)
 
 
 def widened(number: Tensor) -> Tensor:
@@ -138,37 +152,45 @@ def _kind(tensor: Tensor) -> Hashable:
     return tensor.device, tensor.dtype, tensor.layout
 
 
+def _rows(values: Tensor) -> Iterator[Tensor]:
+    """A flat tensor as matrices of short rows, each small enough to stay in the cache."""
+    count = values.numel()
+    whole = count - count % _ROW
+    if count <= _SHORT:
+        yield values.view(1, -1)
+    elif whole == count <= _CPU_BLOCK:
+        yield values.view(-1, _ROW)
+    else:
+        yield from values[:whole].view(-1, _ROW).split(_CPU_BLOCK // _ROW)
+        if whole < count:
+            yield values[whole:].view(1, -1)
+
+
 def _at_least_float32(values: Tensor) -> Tensor:
     return values if values.element_size() >= 4 else values.float()
 
 
-def _quick_norm(values: Tensor) -> float:
-    whole = len(values) - len(values) % _ROW
-    lengths = torch.linalg.vector_norm(values[:whole].view(-1, _ROW), dim=1)
-    if whole < len(values):
-        lengths = torch.cat([lengths, torch.linalg.vector_norm(values[whole:], 2, 0, True)])
-    return torch.linalg.vector_norm(lengths.cpu(), dtype=torch.float64).item()
-
-
-def _is_trusted(norm: float) -> bool:
-    return _TRUSTED_NORMS[0] < norm < _TRUSTED_NORMS[1]
+def _norm_of_rows(rows: Tensor) -> float:
+    lengths = torch.linalg.vector_norm(rows, dim=1).cpu()
+    norm = torch.linalg.vector_norm(lengths, dtype=torch.float64).item()
+    if _TRUSTED_NORMS[0] < norm < _TRUSTED_NORMS[1]:
+        return norm
+    return global_norm(rows) if norm or any(rows.aminmax()) else 0.0
 
 
 def _blocked_norm(values: Tensor) -> float:
-    blocks = [values] if values.element_size() >= 4 else values.split(_CPU_BLOCK)
-    norm = math.hypot(*(_quick_norm(_at_least_float32(block)) for block in blocks))
-    return norm if _is_trusted(norm) else global_norm(values)
+    return hypot([_norm_of_rows(_at_least_float32(rows)) for rows in _rows(values)])
 
 
 def _blocked_change(before: Tensor, after: Tensor) -> Change:
     sizes, deltas, moved = [], [], 0.0
-    for old, new in zip(before.split(_CPU_BLOCK), after.split(_CPU_BLOCK), strict=True):
+    for old, new in zip(_rows(before), _rows(after), strict=True):
         # The difference of two 16-bit numbers needs more than 16 bits.
         old = _at_least_float32(old)
-        sizes.append(_blocked_norm(old))
-        deltas.append(_blocked_norm(old.sub_(new)))
+        sizes.append(_norm_of_rows(old))
+        deltas.append(_norm_of_rows(old.sub_(new)))
         moved += old.ne_(0).sum().item()
-    return Change(math.hypot(*sizes), math.hypot(*deltas), moved)
+    return Change(hypot(sizes), hypot(deltas), moved)
 
 
 def _batched_norms(tensors: Sequence[Tensor], order: int = 2) -> Sequence[Tensor]:

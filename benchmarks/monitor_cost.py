@@ -1,0 +1,229 @@
+"""What UpdateMonitor adds to a training step, in time and in memory.
+
+    python benchmarks/monitor_cost.py [--device cuda] [--rounds 20] [--out FILE.json]
+
+Five loops take turns on one SmolLM2-135M with fused AdamW, in a rotating order. The forward and
+backward passes are the same in all of them and vary by more than the monitor costs, so the update
+is also timed by itself: `added` is its mean paired difference from the bare loop's update, as a
+share of the bare loop's whole step.
+"""
+
+import argparse
+import json
+import platform
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM
+
+from update_dynamics import UpdateMonitor, count_valid_targets
+from update_dynamics._storage import write_json
+
+MODEL = "HuggingFaceTB/SmolLM2-135M"
+SHAPE: dict[str, Any] = {
+    "vocab_size": 49152,
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 30,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "tie_word_embeddings": True,
+}
+BATCH = (2, 128)
+# Low enough that every update is clipped, which is the monitor's more costly case.
+MAX_NORM = 0.01
+LEARNING_RATE = 1e-6
+MIB = 1 << 20
+
+
+class Bare:
+    """Clip, step and clear."""
+
+    def __init__(self, model: nn.Module, optimizer: Optimizer) -> None:
+        self.parameters, self.optimizer = list(model.parameters()), optimizer
+
+    def backward(self, loss: Tensor, valid_targets: int) -> None:
+        loss.backward()
+
+    def step(self) -> object:
+        norm = nn.utils.clip_grad_norm_(self.parameters, MAX_NORM)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return norm
+
+
+class CloneAndSubtract(Bare):
+    """The obvious way to measure the change."""
+
+    @torch.no_grad()
+    def step(self) -> object:
+        before = [parameter.clone() for parameter in self.parameters]
+        super().step()
+        lengths = [(new - old).norm() for new, old in zip(self.parameters, before, strict=True)]
+        return torch.stack(lengths).norm().item()
+
+
+class ItemPerTensor(Bare):
+    """Logs each tensor's gradient norm and weight norm, and so still does not know the change."""
+
+    @torch.no_grad()
+    def step(self) -> object:
+        logged = [(p.grad.norm().item(), p.norm().item()) for p in self.parameters]
+        super().step()
+        return logged
+
+
+def load_model(device: torch.device, random_weights: bool) -> nn.Module:
+    if random_weights:
+        return LlamaForCausalLM(LlamaConfig(**SHAPE)).to(device)
+    return AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).to(device)
+
+
+def clock(device: torch.device) -> float:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
+
+
+def timed_step(model: nn.Module, loop: Any, device: torch.device) -> tuple[float, float]:
+    """Seconds for a whole step, and for its update alone."""
+    tokens = torch.randint(SHAPE["vocab_size"], BATCH)
+    count, tokens = count_valid_targets(tokens), tokens.to(device)
+    start = clock(device)
+    loop.backward(model(tokens, labels=tokens, use_cache=False).loss, count)
+    middle = clock(device)
+    loop.step()
+    end = clock(device)
+    return end - start, end - middle
+
+
+def time_loops(model: nn.Module, device: torch.device, rounds: int, log: Path) -> dict[str, Any]:
+    optimizer = torch.optim.AdamW(model.parameters(), lr=LEARNING_RATE, fused=True)
+    monitor = partial(UpdateMonitor, model, optimizer, max_norm=MAX_NORM, log=log)
+    loops = {
+        "bare": Bare(model, optimizer),
+        "monitor": monitor(),
+        "monitor_every_tenth": monitor(measure_every=10),
+        "clone_and_subtract": CloneAndSubtract(model, optimizer),
+        "item_per_tensor": ItemPerTensor(model, optimizer),
+    }
+    for loop in loops.values():
+        timed_step(model, loop, device)
+    names = list(loops)
+    samples: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
+    for turn in range(rounds):
+        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            samples[name].append(timed_step(model, loops[name], device))
+    return {name: summary(samples[name], samples["bare"]) for name in names}
+
+
+def summary(own: list[tuple[float, float]], bare: list[tuple[float, float]]) -> dict[str, float]:
+    bare_step = statistics.mean(whole for whole, _ in bare)
+    result = {
+        "step_ms": 1000 * statistics.mean(whole for whole, _ in own),
+        "update_ms": 1000 * statistics.mean(update for _, update in own),
+    }
+    for part, key in ((1, "added"), (0, "added_by_whole_steps")):
+        added = [100 * (a[part] - b[part]) / bare_step for a, b in zip(own, bare, strict=True)]
+        result[f"{key}_percent"] = statistics.mean(added)
+        result[f"{key}_standard_error"] = statistics.stdev(added) / len(added) ** 0.5
+    return {key: round(value, 2) for key, value in result.items()}
+
+
+def peak_bytes(work: Callable[[], object], device: torch.device, trace: Path) -> int:
+    """The most that torch's allocator held during `work`, above what it held at the start."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        start = torch.cuda.memory_allocated(device)
+        work()
+        return torch.cuda.max_memory_allocated(device) - start
+    with torch.profiler.profile(profile_memory=True) as profile:
+        work()
+    profile.export_chrome_trace(str(trace))
+    events = json.loads(trace.read_bytes())["traceEvents"]
+    held = peak = 0
+    for event in sorted((e for e in events if e["name"] == "[memory]"), key=lambda e: e["ts"]):
+        held += event["args"]["Bytes"]
+        peak = max(peak, held)
+    return peak
+
+
+def measure_memory(model: nn.Module, device: torch.device, trace: Path) -> dict[str, Any]:
+    """Each loop's peak in an update, in MiB. A new monitor each time, so its buffer is counted."""
+    loops = {
+        "bare": Bare,
+        "monitor": partial(UpdateMonitor, max_norm=MAX_NORM),
+        "clone_and_subtract": CloneAndSubtract,
+    }
+    gradients = [torch.full_like(parameter, 1e-3) for parameter in model.parameters()]
+
+    def update(loop: Any) -> None:
+        for parameter, gradient in zip(model.parameters(), gradients, strict=True):
+            parameter.grad = gradient.fill_(1e-3)
+        loop.step()
+
+    peaks = {}
+    for kind in (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW):
+        optimizer = kind(model.parameters(), lr=LEARNING_RATE, fused=True)
+        update(Bare(model, optimizer))  # The optimizer makes its state.
+        peaks[kind.__name__] = {
+            name: round(peak_bytes(partial(update, loop(model, optimizer)), device, trace) / MIB, 1)
+            for name, loop in loops.items()
+        }
+    return peaks
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    listing = Path("/proc/cpuinfo")
+    lines = listing.read_text().splitlines() if listing.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return f"{next(names, platform.machine())}, {torch.get_num_threads()} threads"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--rounds", type=int, default=20, help="a multiple of 10")
+    parser.add_argument("--random-weights", action="store_true", help="always so on CUDA")
+    parser.add_argument("--out", type=Path, help="also write the result to this file")
+    options = parser.parse_args()
+    device = options.device
+    if options.rounds < 10 or options.rounds % 10:
+        parser.error("--rounds must be a multiple of 10, so that every tenth update is measured")
+    if device.type == "cuda" and not torch.cuda.is_available():
+        parser.error("torch finds no CUDA device")
+
+    torch.manual_seed(0)
+    random_weights = options.random_weights or device.type == "cuda"
+    model = load_model(device, random_weights).train()
+    with tempfile.TemporaryDirectory() as folder:
+        result = {
+            "schema_version": "update-dynamics-monitor-cost/v1",
+            "hardware": hardware(device),
+            "torch": torch.__version__,
+            "model": MODEL,
+            "random_weights": random_weights,
+            "batch": BATCH,
+            "rounds": options.rounds,
+            "weights_mib": round(sum(p.nbytes for p in model.parameters()) / MIB, 1),
+            "largest_tensor_mib": round(max(p.nbytes for p in model.parameters()) / MIB, 1),
+            "time": time_loops(model, device, options.rounds, Path(folder, "run.jsonl")),
+            "peak_update_mib": measure_memory(model, device, Path(folder, "trace.json")),
+        }
+    print(json.dumps(result, indent=2))
+    if options.out:
+        write_json(options.out, result)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,15 @@
+import pytest
+
+
+@pytest.fixture(params=["blocked", "batched"])
+def kernels(request, monkeypatch):
+    """Run a test with the CPU's kernels and with an accelerator's, on many slices and blocks."""
+    from update_dynamics.monitor import stepping, sums
+
+    if request.param == "batched":
+        for module in (sums, stepping):
+            monkeypatch.setattr(module, "is_batched", lambda tensor: True)
+    monkeypatch.setattr(sums, "_CPU_BLOCK", 1024)
+    monkeypatch.setattr(sums, "DEVICE_BLOCK", 1024)
+    monkeypatch.setattr(stepping, "_CPU_SLICE_BYTES", 2000)
+    monkeypatch.setattr(stepping, "_DEVICE_SLICE_BYTES", 2000)

@@ -1,0 +1,145 @@
+"""What can be counted rather than timed: memory, reads from the device, host synchronisations."""
+
+import warnings
+import weakref
+
+import pytest
+import torch
+from support.updates import assert_true_change, loss_on, small_model, weights
+from torch import nn, optim
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from update_dynamics import UpdateMonitor
+from update_dynamics.monitor import stepping, sums
+
+MIB = 1 << 20
+
+
+class PeakMemory(TorchDispatchMode):
+    """The most bytes that tensors made under this mode held at once."""
+
+    def __init__(self):
+        super().__init__()
+        self.peak, self._made = 0, weakref.WeakSet()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        def storages(tree):
+            return {leaf.untyped_storage() for leaf in tree_leaves(tree) if torch.is_tensor(leaf)}
+
+        result = function(*args, **kwargs or {})
+        self._made |= storages(result) - storages((args, kwargs))
+        self.peak = max(self.peak, sum(storage.nbytes() for storage in self._made))
+        return result
+
+
+class HostReads(TorchFunctionMode):
+    """Counts the calls that would wait for a device."""
+
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        waiting = ("item", "tolist", "cpu", "numpy", "tensor", "__bool__", "__float__", "__int__")
+        self.count += getattr(function, "__name__", "") in waiting
+        return function(*args, **kwargs or {})
+
+
+@pytest.fixture
+def as_on_a_device(monkeypatch):
+    for module in (sums, stepping):
+        monkeypatch.setattr(module, "is_batched", lambda tensor: True)
+
+
+def peak_mib(kind, dtype=torch.float32, **settings):
+    """For an update of 96 MiB of weights, of which the largest tensor has 16 MiB."""
+    sizes = [16] + [8] * 9 + [1] * 8
+    model = nn.ParameterList(torch.ones(n * MIB // dtype.itemsize, dtype=dtype) for n in sizes)
+    optimizer = kind(model.parameters(), lr=0.1, fused=True)
+    for parameter in model:
+        parameter.grad = torch.ones_like(parameter)
+    optimizer.step()
+    with PeakMemory() as memory:
+        assert UpdateMonitor(model, optimizer, max_norm=1, **settings).step().applied
+    return memory.peak / MIB
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype"),
+    [(optim.SGD, torch.float32), (optim.Adam, torch.bfloat16), (optim.AdamW, torch.float32)],
+)
+def test_extra_memory_is_at_most_the_largest_tensor_and_64_mib(kind, dtype):
+    assert 16 <= peak_mib(kind, dtype) <= 16 + 64
+
+
+def test_the_batched_kernels_stay_within_64_mib(as_on_a_device):
+    assert peak_mib(optim.AdamW, torch.bfloat16) <= 64
+
+
+def test_never_measuring_copies_nothing():
+    assert peak_mib(optim.SGD, measure_every=None) < 0.1
+
+
+def busy_monitor(device, dtype=torch.float32, kind=optim.AdamW, **settings):
+    model = small_model(dtype).to(device)
+    optimizer = kind(model.parameters(), lr=0.01, fused=True)
+    scaler = torch.amp.GradScaler(device, enabled=dtype == torch.float32)
+    monitor = UpdateMonitor(
+        model, optimizer, max_norm=0.01, scaler=scaler, per_layer=True, **settings
+    )
+    monitor.backward(loss_on(model), 8)
+    monitor.step()
+    return model, monitor
+
+
+CASES = pytest.mark.parametrize(
+    ("dtype", "every", "factor", "expected"),
+    [
+        (torch.float32, 1, 1.0, 2),
+        (torch.bfloat16, 1, 1.0, 2),
+        (torch.float32, 10, 1.0, 1),
+        (torch.float32, 1, torch.inf, 2),
+    ],
+)
+
+
+def update_on(monitor, losses):
+    for loss, count in zip(losses, (3, 50), strict=True):
+        monitor.backward(loss, count)
+    return monitor.step()
+
+
+@CASES
+def test_the_batched_path_reads_results_at_most_twice(
+    dtype, every, factor, expected, as_on_a_device
+):
+    model, monitor = busy_monitor("cpu", dtype, measure_every=every)
+    losses = [loss_on(model, seed) * factor for seed in range(2)]
+    with HostReads() as reads:
+        update_on(monitor, losses)
+    assert reads.count == expected
+
+
+@pytest.mark.cuda
+@CASES
+def test_cuda_synchronises_at_most_twice(dtype, every, factor, expected):
+    model, monitor = busy_monitor("cuda", dtype, measure_every=every)
+    losses = [loss_on(model, seed) * factor for seed in range(2)]
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            update_on(monitor, losses)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert sum("synchronizing CUDA operation" in str(each.message) for each in caught) == expected
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("kind", [optim.SGD, optim.AdamW])
+def test_cuda_records_the_true_change(kind, dtype):
+    model, monitor = busy_monitor("cuda", dtype, kind)
+    before = weights(model)
+    record = update_on(monitor, [loss_on(model, seed) for seed in range(2)])
+    assert_true_change(record, before, weights(model))

@@ -1,0 +1,87 @@
+"""Two real gloo processes against one process."""
+
+import importlib.util
+import math
+from pathlib import Path
+
+import pytest
+import torch
+from support import ranks
+from support.updates import read_log
+
+from update_dynamics import UpdateMonitor, count_valid_targets
+from update_dynamics.experiment.tiny import tiny_model
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "distributed.py"
+RUNS = pytest.mark.parametrize("strategy", [*ranks.STRATEGIES, "another backend"])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    ranks.torchrun("-m", "support.ranks", folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def results(folder):
+    return [torch.load(folder / f"{rank}.pt") for rank in range(2)]
+
+
+@RUNS
+def test_uneven_and_empty_ranks_train_as_one_process_does(strategy, results):
+    alone = ranks.train("one, scaler" if "scaler" in strategy else "one")
+    together = results[0][strategy]
+    assert [record["applied"] for record in together["records"]] == [1, 1, 0, 0, 0, 1]
+    torch.testing.assert_close(together["weights"], alone["weights"], rtol=0, atol=2e-7)
+    for expected, record in zip(alone["records"], together["records"], strict=True):
+        assert record.keys() == expected.keys()
+        for key, value in expected.items():
+            if type(value) is not float:
+                assert record[key] == value, key
+            elif math.isfinite(value):
+                assert record[key] == pytest.approx(value, rel=2e-5, abs=2e-7), key
+            else:
+                assert not math.isfinite(record[key]), key
+
+
+@RUNS
+def test_the_ranks_agree_and_write_one_log(strategy, results, folder):
+    first, second = (result[strategy] for result in results)
+    assert repr(first["records"]) == repr(second["records"])
+    lines = read_log(folder / f"{strategy}.jsonl")
+    assert [line["attempt"] for line in lines] == [1, 2, 3, 4, 5, 6]
+    assert {line["run"] for line in lines} == {first["run"]} == {second["run"]}
+
+
+def test_step_with_a_loss_records_the_mean_over_ranks(results):
+    assert results[0]["own_backward"] == results[1]["own_backward"]
+    assert results[0]["own_backward"]["loss"] == 1.5
+
+
+def test_the_norm_of_a_dtensor_is_that_of_the_whole(results):
+    assert [result["distributed_norms"] for result in results] == [[(5, 0.2)] * 4] * 2
+
+
+def test_models_that_hide_their_ranks_or_shards_are_pointed_out(results):
+    warning, error = results[0]["complaints"]
+    assert "pass the wrapped model" in warning
+    assert "use fully_shard" in error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["ddp", "fsdp2"])
+def test_the_example_matches_one_process(strategy, tmp_path):
+    log = tmp_path / "run.jsonl"
+    output = ranks.torchrun(EXAMPLE, "--strategy", strategy, "--steps", 3, "--log", log)
+    assert output.count("step 3:") == 1
+    specification = importlib.util.spec_from_file_location("example", EXAMPLE)
+    specification.loader.exec_module(example := importlib.util.module_from_spec(specification))
+    model = tiny_model()
+    monitor = UpdateMonitor(model, torch.optim.AdamW(model.parameters(), lr=3e-3), max_norm=1.0)
+    for step, line in zip(range(3), read_log(log), strict=True):
+        for batch in (example.micro_batch(step, rank, i) for rank in range(2) for i in range(2)):
+            monitor.backward(model(**batch).loss, count_valid_targets(batch["labels"]))
+        expected = monitor.step().scalars()
+        for key in ("valid_targets", "loss", "gradient_norm", "parameter_delta_norm"):
+            assert line[key] == pytest.approx(expected[key], rel=1e-4)

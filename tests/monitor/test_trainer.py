@@ -1,0 +1,149 @@
+"""The attachment, on real Trainer runs."""
+
+import json
+import math
+
+import pytest
+import torch
+from support.ranks import torchrun
+from support.trainers import TEXTS, new_trainer
+from support.updates import assert_identical, assert_true_change, read_log, weights
+from transformers import TrainerCallback
+
+from update_dynamics._errors import UserError
+from update_dynamics.monitor import monitor_trainer
+
+pytest.importorskip("accelerate")
+
+
+class WeightHistory(TrainerCallback):
+    def __init__(self):
+        self.seen = []
+
+    def on_train_begin(self, args, state, control, model, **_):
+        self.seen.append(weights(model))
+
+    on_step_end = on_train_begin
+
+
+def records_of(trainer, **settings):
+    records = []
+    monitor_trainer(trainer, on_record=records.append, **settings)
+    trainer.train()
+    return records
+
+
+def assert_as_the_trainer_logged(lines, history, epoch_lines):
+    rows = [row for row in history if "grad_norm" in row]
+    for line, row in zip(lines, rows, strict=True):
+        assert line["step"] == row["step"]
+        assert line["loss"] == pytest.approx(row["loss"], rel=1e-4)
+        assert line["gradient_norm"] == pytest.approx(row["grad_norm"], rel=1e-5)
+        assert line["learning_rate"] == row["learning_rate"]
+    assert sum(line["valid_targets"] for line in lines[:epoch_lines]) == sum(map(len, TEXTS))
+
+
+def poison_second_update(trainer):
+    def poison(gradient):
+        return gradient * math.inf if trainer.state.global_step == 1 else gradient
+
+    trainer.model.model.norm.weight.register_hook(poison)
+
+
+@pytest.mark.parametrize("limit", [0.5, 0])
+def test_every_update_is_recorded_and_the_training_is_unaltered(limit, tmp_path):
+    settings = {"max_grad_norm": limit, "gradient_accumulation_steps": 3}  # A short third window.
+    plain = new_trainer(tmp_path, **settings)
+    plain.train()
+    trainer = new_trainer(tmp_path, **settings, logging_steps=100)
+    trainer.add_callback(history := WeightHistory())
+    records = records_of(trainer, per_layer=True)
+    assert_identical(trainer.model, plain.model)
+    assert_identical(trainer.optimizer, plain.optimizer)
+    assert_as_the_trainer_logged([each.as_dict() for each in records], plain.state.log_history, 3)
+    for record, before, after in zip(records, history.seen, history.seen[1:], strict=False):
+        assert_true_change(record, before, after)
+        assert record.clip_scale == (limit / record.gradient_norm if limit else 1)
+    assert "model.layers.1.mlp.up_proj" in records[0].layers
+
+
+@pytest.mark.parametrize("every", [1, None])
+def test_an_infinite_gradient_that_ruins_the_weights_is_named(every, tmp_path):
+    poison_second_update(trainer := new_trainer(tmp_path, max_steps=2))
+    healthy, ruined = records_of(trainer, measure_every=every)
+    assert (healthy.finite, ruined.finite, ruined.applied) == (True, False, True)
+    assert (ruined.state, ruined.nonfinite_tensor) == (
+        "nonfinite_weights",
+        "model.norm.weight.grad",
+    )
+
+
+def test_a_nan_loss_that_leaves_the_weights_finite(tmp_path):
+    trainer = new_trainer(tmp_path, max_steps=1)
+    compute_loss = trainer.compute_loss
+    trainer.compute_loss = lambda *args, **kwargs: compute_loss(*args, **kwargs) + math.nan
+    (record,) = records_of(trainer)
+    assert (record.state, record.nonfinite_tensor) == ("applied_nonfinite", "loss")
+
+
+@pytest.mark.parametrize("optimizer", ["adamw_torch", "adamw_torch_fused"])
+def test_a_scalers_skip_is_seen_and_its_scale_is_taken_out(optimizer, tmp_path):
+    poison_second_update(trainer := new_trainer(tmp_path, max_steps=3, optim=optimizer))
+    # accelerate makes a scaler only for a GPU.
+    accelerator = trainer.accelerator
+    accelerator.scaler = torch.amp.GradScaler("cpu")
+    accelerator.unscale_gradients = lambda: accelerator.scaler.unscale_(trainer.optimizer.optimizer)
+    records = records_of(trainer)
+    assert [(each.step, each.applied, each.loss_scale) for each in records] == [
+        (1, True, 65536),
+        (1, False, 65536),
+        (2, True, 32768),
+    ]
+    assert (records[1].state, records[1].parameter_delta_norm) == ("blocked_nonfinite", 0)
+    assert records[2].gradient_norm == pytest.approx(
+        trainer.state.log_history[2]["grad_norm"], rel=1e-5
+    )
+
+
+def test_a_resumed_run_keeps_its_id_and_evaluations_are_logged(tmp_path):
+    settings = {
+        "save_strategy": "steps",
+        "save_steps": 2,
+        "eval_strategy": "steps",
+        "eval_steps": 2,
+    }
+    for checkpoint in (None, str(tmp_path / "checkpoint-2")):
+        trainer = new_trainer(tmp_path, **settings)
+        monitor_trainer(trainer, tmp_path / "run.jsonl")
+        trainer.train(checkpoint)
+    trainer.evaluate()
+    lines = read_log(tmp_path / "run.jsonl")
+    assert [line["step"] for line in lines] == [1, 2, 2, 3, 4, 4, 3, 4, 4]
+    assert lines[6:] == lines[3:6]
+    assert lines[-1]["eval_loss"] == trainer.state.log_history[-1]["eval_loss"]
+
+
+def test_attaching_again_replaces_and_removing_detaches(tmp_path):
+    trainer, first, second = new_trainer(tmp_path, max_steps=1), [], []
+    monitor_trainer(trainer, on_record=first.append)
+    callback = monitor_trainer(trainer, on_record=second.append)
+    trainer.train()
+    trainer.remove_callback(callback)
+    trainer.train()
+    assert (len(first), len(second)) == (0, 1)
+    assert second[0].loss == pytest.approx(math.log(258), rel=0.05)
+
+
+def test_misuse_is_refused(tmp_path):
+    trainer = new_trainer(tmp_path)
+    with pytest.raises(UserError, match="takes a Trainer"):
+        monitor_trainer(trainer.model, tmp_path / "run.jsonl")
+    with pytest.raises(UserError, match="nowhere"):
+        monitor_trainer(trainer)
+
+
+@pytest.mark.slow
+def test_a_trainer_on_two_ranks_writes_one_log_of_global_values(tmp_path):
+    torchrun("-m", "support.trainers", tmp_path)
+    history = json.loads((tmp_path / "trainer_state.json").read_text())["log_history"]
+    assert_as_the_trainer_logged(read_log(tmp_path / "run.jsonl"), history, 2)
