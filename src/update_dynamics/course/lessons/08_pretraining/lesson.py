@@ -1,0 +1,760 @@
+# %% [markdown]
+r"""
+# Lesson 08: Pretrain a language model
+
+You start a new model on some text. Within a minute its loss has dropped from nearly 9 to under 7, along a smooth curve.
+**Has it learned any language? And is the loop that trains it even correct?**
+
+A falling loss answers neither question. In this lesson you pretrain a real Llama of nearly 9 million parameters from raw
+text, and collect the evidence that does. Afterwards you can:
+
+- turn text into inputs, targets and a loss mask, and judge a loss against yardsticks;
+- write the step that joins accumulation, autocast, loss scaling, clipping, AdamW and a schedule;
+- resume a run exactly, keep a mixture of experts balanced, and find the faults in someone else's loop.
+
+**You need** lessons 02 to 06. **Time:** about 150 minutes; sections 1 to 5 make a good first sitting. The cells compute for
+about three minutes on two CPU cores, and use a GPU if there is one.
+
+There are five exercises. Fill in each TODO cell, run it, and run the `check` cell below it. `hint(...)` gives one more hint
+each time, and `solution(...)` shows a worked answer. The long runs use your answers once they pass, and the worked ones
+until then.
+"""
+
+# %% tags=["setup"]
+import math
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import update_dynamics as ud
+from update_dynamics.course import check, hint, solution
+from update_dynamics.experiment.pretraining.config import PretrainConfig, best_device_and_dtype
+
+# %% [markdown]
+r"""
+One object holds every setting. The model has the shape of a small [MiniMind](https://github.com/jingyaogong/minimind), and the
+text is the language reference that ships with Python.
+
+To use your own text, set `TEXT_FILE` to a `.txt` file with blank lines between its paragraphs, or to a JSON Lines file of
+`{"text": "..."}` records, of up to 64 MiB. `max_steps` keeps a long text from taking hours.
+"""
+
+# %% tags=["parameters"]
+TEXT_FILE = ""
+TEXT_ENCODING = None  # Such as "gb18030", if the file is not UTF-8 and its letters look wrong.
+
+device, dtype = best_device_and_dtype()  # float32 on a CPU, 16 bits on a GPU
+config = PretrainConfig(
+    epochs=2,
+    batch_size=4,  # rows in a micro-batch
+    accumulation_steps=4,  # micro-batches in an update
+    max_steps=160,  # None trains on every epoch to its end
+    learning_rate=5e-4,
+    warmup_steps=10,
+    max_norm=1.0,
+    device=device,
+    dtype=dtype,
+    log_interval=36,  # updates between two measurements of the held-out loss
+    hidden_size=512,
+    num_layers=2,
+    vocab_size=6400,
+    seq_len=128,
+)
+
+# %% [markdown]
+r"""
+## 1. Text, tokens and two yardsticks
+
+We judge the model on paragraphs that it never trains on, so we hold out a random tenth of them.
+
+**Predict.** What share of those will be in the training part anyway?
+"""
+
+# %%
+from pydoc_data.topics import topics
+
+from update_dynamics.course.notebook import load_demos, ready, show_table
+from update_dynamics.experiment.corpus import builtin_paragraphs, split_paragraphs
+
+demos = load_demos("08_pretraining")
+config = demos.sized(config)
+
+raw = [block for text in topics.values() for block in text.split("\n\n") if len(block) >= 80]
+kept, set_aside = split_paragraphs(raw)
+leaked = sum(paragraph in kept for paragraph in set_aside) / len(set_aside)
+print(f"{leaked:.0%} of the built-in text's held-out paragraphs would also be trained on")
+
+# %% [markdown]
+r"""
+Real text repeats itself, and a model could score well on those paragraphs from memory. So `prepare_corpus` removes repeats
+*before* it splits. It then trains a **byte-pair encoding** (BPE) on the training part alone: start with one token for each
+byte, and keep merging the most frequent neighbouring pair into a new token until there are 6,400. Each paragraph becomes a
+*document*, a list of token ids.
+"""
+
+# %%
+from update_dynamics.experiment.pretraining.text import read_paragraphs
+from update_dynamics.experiment.pretraining.tokens import all_targets, prepare_corpus
+
+paragraphs = (
+    read_paragraphs(TEXT_FILE, encoding=TEXT_ENCODING) if TEXT_FILE else builtin_paragraphs()
+)
+corpus = prepare_corpus(paragraphs, config.vocab_size)
+tokenizer = corpus.tokenizer
+training_targets, held_out_targets = all_targets(corpus.training), all_targets(corpus.held_out)
+
+print(f"vocabulary: {tokenizer.get_vocab_size():,} tokens")
+print(f"training:   {len(corpus.training):,} documents, {len(training_targets):,} targets")
+print(f"held out:   {len(corpus.held_out):,} documents, {len(held_out_targets):,} targets")
+print("first text:", tokenizer.decode(corpus.training[0])[:90])
+print([tokenizer.decode([i]) for i in tokenizer.encode("The function returns a zebra.").ids])
+
+# %% [markdown]
+r"""
+Words that are common in this text are one token, and others are spelled from pieces.
+
+The loss is the mean of $-\ln p$, where $p$ is the probability given to the token that really came next. A **uniform** guess
+has $p = 1/6400$ every time. A **unigram** model knows only how often each token occurs, and ignores what came before.
+
+**Predict.** How far below the uniform guess does mere counting get?
+"""
+
+# %%
+counts = training_targets.bincount(minlength=config.vocab_size) + 1  # No token gets p = 0.
+unigram = counts / counts.sum()
+uniform_loss = math.log(config.vocab_size)
+unigram_loss = -unigram[held_out_targets].log().mean().item()
+
+print(f"held-out loss of a uniform guess: {uniform_loss:.2f}")
+print(f"held-out loss of the unigram model: {unigram_loss:.2f}")
+draws = torch.multinomial(unigram, 25, True, generator=torch.Generator().manual_seed(0))
+print("it writes:", tokenizer.decode(draws.tolist()))
+
+# %% [markdown]
+r"""
+That is the puzzle's whole drop, with no network and no language. Only a held-out loss *below the unigram's* shows that a
+model uses context.
+
+## 2. Inputs, targets and the mask
+
+At each position the model sees the tokens so far, `X`, and must predict the next, `Y`. Two special tokens frame a document:
+BOS, so that the first token can be predicted too, and EOS, so that the model learns to stop. Rows have one length, so
+short documents are padded and long ones are cut. The **mask** says which targets are real.
+
+**Predict.** With `seq_len` 8, how many rows does a document of exactly 8 tokens need?
+
+### Exercise 1: the data set
+"""
+
+
+# %% tags=["exercise"]
+class PretrainDataset(torch.utils.data.Dataset):
+    """Rows of (X, Y, mask) from documents, each a non-empty list of token ids.
+
+    - Put BOS before a document and EOS after it. Each two neighbours in that sequence are one
+      (input, target) pair.
+    - Deal a document's pairs, in order, into rows of `seq_len`: inputs in X, targets in Y. Every
+      pair appears exactly once. Each document starts a new row, and no row is empty.
+    - Fill the rest of a row with `pad_id`, in both X and Y. `pad_id` may equal `eos_id`.
+    - X and Y are int64 tensors of shape (seq_len,). So is the mask, in any dtype: 1 for a pair
+      and 0 for padding.
+    - Leave `documents` unchanged.
+
+    Example: [[5, 6, 7, 8]] with seq_len 3, BOS 1, EOS 2 and padding 0 gives two rows:
+        X [1, 5, 6]  Y [5, 6, 7]  mask [1, 1, 1]
+        X [7, 8, 0]  Y [8, 2, 0]  mask [1, 1, 0]
+    """
+
+    def __init__(
+        self, documents: list[list[int]], seq_len: int, *, bos_id: int, eos_id: int, pad_id: int
+    ) -> None:
+        self.rows = []
+        for document in documents:
+            inputs, targets = [bos_id, *document], [*document, eos_id]
+            for start in range(0, len(inputs), seq_len):
+                x, y = inputs[start : start + seq_len], targets[start : start + seq_len]
+                spare = seq_len - len(x)
+                X, Y = torch.tensor(x + [pad_id] * spare), torch.tensor(y + [pad_id] * spare)
+                self.rows.append((X, Y, torch.tensor([1] * len(x) + [0] * spare)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor, Tensor]:
+        return self.rows[index]
+
+
+# %% [markdown]
+r"""
+**See it.** Two sentences in *your* rows of 8. A dot stands for a space, `<s>` is BOS and `</s>` is EOS.
+"""
+
+# %%
+demos.draw_rows(PretrainDataset, tokenizer)
+
+# %% [markdown]
+r"""
+A document of $n$ tokens has $n + 1$ targets, so 8 tokens need a second row, just for EOS. The model needs no attention mask
+here: each position sees only those to its left, and the padding is on the right.
+
+## 3. The masked loss
+
+The model returns *logits*: one score for every token of the vocabulary, at every position. With mask $m$:
+
+$$L = \frac{\sum_{b,t} m_{bt} \cdot \big(-\ln \operatorname{softmax}(\text{logits}_{bt})[Y_{bt}]\big)}{\sum_{b,t} m_{bt}}$$
+
+In lesson 03 the loss shifted the labels. Here the data set has done it, and it must happen exactly once.
+
+### Exercise 2: the loss
+"""
+
+
+# %% tags=["exercise"]
+def pretrain_loss(logits: Tensor, Y: Tensor, mask: Tensor) -> Tensor:
+    """Return the mean cross-entropy over the valid targets, as a scalar tensor to backpropagate.
+
+    - `logits` is (batch, length, vocabulary). `Y` and `mask` are int64, (batch, length).
+    - `logits[b, t]` is the prediction for `Y[b, t]`. It counts if `mask[b, t]` is 1.
+    - With no valid target, return a tensor that holds 0.
+    - `logits` may be 16-bit, and may be in the hundreds. Compute in float32 or wider.
+
+    You may use `F.cross_entropy`.
+
+    Example: all-zero logits over 4 tokens give ln 4, however much of the row is padding.
+    """
+    losses = F.cross_entropy(logits.float().flatten(0, 1), Y.flatten(), reduction="none")
+    return (losses * mask.flatten()).sum() / mask.sum().clamp(min=1)
+
+
+# %% [markdown]
+r"""
+**See it.** Here is the real model, with random weights, and the micro-batches of its first update. A `Run` holds the model,
+AdamW, the schedule, the loss scaler and the plan of which rows each update gets.
+
+**Predict.** Will its first loss be below, near or far above the uniform guess's?
+"""
+
+# %%
+from update_dynamics.experiment.pretraining.batches import stack_rows
+from update_dynamics.experiment.pretraining.models import TOP_K, sample_text
+from update_dynamics.experiment.pretraining.run import Run
+from update_dynamics.experiment.pretraining.tokens import BOS_ID, EOS_ID, PAD_ID
+
+dataset_class, masked_loss = demos.passing(PretrainDataset), demos.passing(pretrain_loss)
+training_rows, held_out_rows = (
+    dataset_class(documents, config.seq_len, bos_id=BOS_ID, eos_id=EOS_ID, pad_id=PAD_ID)
+    for documents in (corpus.training, corpus.held_out)
+)
+
+
+def language_loss(model: torch.nn.Module, X: Tensor, Y: Tensor, mask: Tensor) -> Tensor:
+    return masked_loss(model(X).logits, Y, mask)
+
+
+run = Run(config, training_rows)
+print(f"{run.model.num_parameters():,} parameters; {len(run.plan)} updates planned")
+with torch.no_grad():
+    show_table(
+        {"shape of X": str(tuple(X.shape)), "valid targets": mask.sum()}
+        | {"loss": language_loss(run.model, X, Y, mask), "uniform guess": uniform_loss}
+        for X, Y, mask in run.micro_batches(0)
+    )
+
+# %% [markdown]
+r"""
+Small random weights give nearly equal logits, so the first loss is near $\ln 6400$. Check this on every new run: a value far
+from it points to the initialisation, or to a wrong divisor in the loss.
+
+Look at the counts too. An update's rows are sorted by length, so that each micro-batch can drop most of its padding. That
+saves time, and makes the micro-batches very unequal.
+
+## 4. One step
+
+You know each part of an update from lessons 03 to 06. The difficulty is their order, and what still has to happen when an
+update is skipped. These are PyTorch's tools, in alphabetical order:
+
+| Tool | What it does |
+|:--|:--|
+| `clip_grad_norm_(parameters, limit)` | in `torch.nn.utils`; clips in place and returns the norm from before |
+| `optimizer.zero_grad()` | clears the gradients |
+| `scaler.scale(loss)` | returns the loss times the loss scale |
+| `scaler.step(optimizer)` | steps the optimizer, unless the scaler found a NaN or inf |
+| `scaler.unscale_(optimizer)` | divides the gradients by the scale; allowed once between two `update` calls |
+| `scaler.update()` | lowers the scale after an overflow, and raises it after a long run without one |
+| `scheduler.step()` | sets the next learning rate: here a warm-up, then a cosine |
+| `torch.autocast(device, dtype=, enabled=)` | a `with` block in which matrix products run in `dtype` |
+
+Only float16 needs a loss scale. For the other dtypes the scaler is *disabled*: it accepts every call and checks nothing.
+
+**Predict.** An update overflows and is skipped. Which of the weights, the gradients, the loss scale and the learning rate
+should be different afterwards?
+
+### Exercise 3: the training step
+"""
+
+
+# %% tags=["exercise"] points=2
+def pretrain_step(
+    model: torch.nn.Module,
+    micro_batches: list[tuple[Tensor, Tensor, Tensor]],
+    loss_fn: Callable[..., Tensor],
+    optimizer: torch.optim.Optimizer,
+    scheduler: torch.optim.lr_scheduler.LRScheduler,
+    scaler: torch.amp.GradScaler,
+    config: PretrainConfig,
+) -> dict:
+    """Make one update from `micro_batches`, as UpdateMonitor would but without using it.
+
+    - Each micro-batch is (X, Y, mask), is on the model's device and has at least one valid target.
+      `loss_fn(model, X, Y, mask)` runs the model and returns the mean over those targets.
+    - Call `loss_fn` under autocast to `config.dtype` on `config.device`; for float32, without.
+    - Use the gradient of the mean loss over all the valid targets, with its global norm clipped
+      to `config.max_norm`. Use `scaler`, which may be enabled or not. Any optimizer must work.
+    - An applied update advances `scheduler` once, afterwards.
+    - If a gradient holds a NaN or inf, skip: the weights and the scheduler stay as they are, and
+      an enabled scaler lowers its scale.
+    - The gradients are clear when you are called. Leave them clear.
+
+    Return {"loss": that mean, "gradient_norm": the norm before clipping, "applied": True or False}.
+    Neither number includes the loss scale, and neither requires grad.
+    """
+    total = sum(int(mask.sum()) for _, _, mask in micro_batches)
+    is_mixed, mean_loss = config.dtype != torch.float32, 0.0
+    for X, Y, mask in micro_batches:
+        with torch.autocast(config.device, dtype=config.dtype, enabled=is_mixed):
+            loss = loss_fn(model, X, Y, mask)
+        weighted = loss * (mask.sum() / total)
+        scaler.scale(weighted).backward()
+        mean_loss += weighted.item()
+
+    scaler.unscale_(optimizer)
+    norm = torch.nn.utils.clip_grad_norm_(model.parameters(), config.max_norm).item()
+    applied = math.isfinite(norm)
+    if applied:
+        scaler.step(optimizer)
+        scheduler.step()
+    scaler.update()
+    optimizer.zero_grad()
+    return {"loss": mean_loss, "gradient_norm": norm, "applied": applied}
+
+
+# %% [markdown]
+r"""
+**See it.** *Your* step and `UpdateMonitor` each train a toy Llama in real float16, with AdamW and the cosine schedule. Twice,
+we make the loss infinite.
+"""
+
+# %%
+demos.plot_step_against_monitor(pretrain_step)
+
+# %% [markdown]
+r"""
+At a skipped update the change is zero, and the next update gets the same learning rate. The gradients were cleared and the
+loss scale was lowered, so training simply goes on.
+
+## 5. Pretrain
+
+The loop around your step only feeds it, and measures. This is the long cell.
+
+**Predict.** The run sees each paragraph twice. Where will the held-out loss end, against the unigram's and against the
+training loss? Will the largest gradient make the largest change?
+"""
+
+# %%
+import sys
+
+from torch.nn.utils import parameters_to_vector
+from tqdm import tqdm
+
+held_out_batches = stack_rows(held_out_rows, range(len(held_out_rows)), config)
+
+
+@torch.no_grad()
+def held_out_loss(model: torch.nn.Module) -> float:
+    sums = [language_loss(model, X, Y, mask) * mask.sum() for X, Y, mask in held_out_batches]
+    return float(sum(sums)) / len(held_out_targets)
+
+
+def weights_of(run: Run) -> Tensor:
+    return parameters_to_vector(run.model.parameters()).detach()
+
+
+def train(run: Run, step: Callable, loss_fn: Callable, *, until: int | None = None) -> Run:
+    """Go on from where `run` stands. Show progress and evaluate, unless `until` cuts it short."""
+    tools = run.optimizer, run.scheduler, run.scaler, run.config
+    updates = range(len(run.plan))[len(run.history) : until]
+    bar = tqdm(updates, unit="update", mininterval=1, file=sys.stdout, disable=until is not None)
+    for update in bar:
+        before, rate = weights_of(run), run.scheduler.get_last_lr()[0]
+        entry = step(run.model, run.micro_batches(update), loss_fn, *tools)
+        entry |= {"learning_rate": rate, "change": ud.global_norm(weights_of(run) - before)}
+        if until is None and ((update + 1) % run.config.log_interval == 0 or update == updates[-1]):
+            entry["held_out"] = held_out_loss(run.model)
+            bar.set_postfix(loss=float(entry["loss"]), held_out=entry["held_out"], refresh=False)
+        run.history.append(entry)
+    return run
+
+
+step = demos.passing(pretrain_step)
+run = Run(config, training_rows)
+prompts = [tokenizer.decode(document[:3]) for document in corpus.held_out[:3]]
+samples_before = [sample_text(run.model, tokenizer, prompt, tokens=15) for prompt in prompts]
+
+train(run, step, language_loss)
+first, last = run.history[0], run.history[-1]
+print(f"first loss {first['loss']:.2f}, uniform guess {uniform_loss:.2f}")
+print(f"held-out loss {last['held_out']:.2f}, unigram {unigram_loss:.2f}")
+print("beats the unigram model:", last["held_out"] < unigram_loss)
+demos.plot_losses(run, unigram_loss)
+
+# %% [markdown]
+r"""
+The steep part at the start is the model learning to count tokens. The slow part below the lower line is the part that needs
+context. In a second epoch the training loss pulls away from the held-out loss, because the model has seen those very
+paragraphs before: from then on it flatters the model.
+
+Now the same run, update by update.
+"""
+
+# %%
+demos.plot_updates(run)
+applied = [(number, entry) for number, entry in enumerate(run.history, 1) if entry["applied"]]
+for key in ("gradient_norm", "change"):
+    number, entry = max(applied, key=lambda item: item[1][key])
+    print(f"largest {key}: {entry[key]:.3g}, at update {number}")
+
+# %% [markdown]
+r"""
+The change has the shape of the learning rate, not of the gradient norm. AdamW divides each gradient by its own recent size,
+so the schedule is what decides how far this model moves.
+
+And what does it write? Each sample starts from the first three tokens of a held-out paragraph.
+"""
+
+# %%
+show_table(
+    {"before": before, "after": sample_text(run.model, tokenizer, prompt, seed=seed)}
+    for seed, (prompt, before) in enumerate(zip(prompts, samples_before, strict=True))
+)
+
+# %% [markdown]
+r"""
+It has picked up the text's vocabulary and some short phrases, and no meaning. That is what to expect from far fewer tokens
+than parameters.
+
+## 6. Stop and resume
+
+Long runs get interrupted. A checkpoint is complete only if the resumed run *equals* the one that never stopped. Below, a
+short run is saved half way and goes on. Two new runs then pick it up from the file, and one of them forgets AdamW's running
+averages, as it would if only the weights had been saved.
+
+**Predict.** Which of the two will report the right loss for its first update? Which will end on the right weights?
+"""
+
+# %%
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from update_dynamics.experiment.pretraining.checkpoints import load_checkpoint, save_checkpoint
+
+short = replace(config, max_steps=6, warmup_steps=2, accumulation_steps=2)
+uninterrupted = train(Run(short, training_rows), step, language_loss, until=3)
+with TemporaryDirectory() as folder:
+    save_checkpoint(uninterrupted, Path(folder, "run.pt"))
+    resumed = load_checkpoint(Path(folder, "run.pt"), training_rows)
+    forgetful = load_checkpoint(Path(folder, "run.pt"), training_rows)
+forgetful.optimizer.state.clear()
+
+rows = []
+for name, each in [
+    ("uninterrupted", uninterrupted),
+    ("resumed", resumed),
+    ("without AdamW's state", forgetful),
+]:
+    next_update = train(each, step, language_loss, until=6).history[3]
+    distance = ud.global_norm(weights_of(each) - weights_of(uninterrupted))
+    rows.append(
+        {"run": name, "next loss": next_update["loss"], "next change": next_update["change"]}
+        | {"distance at the end": distance, "equal": distance == 0}
+    )
+show_table(rows, number_format=".6g")
+del uninterrupted, resumed, forgetful, each
+
+# %% [markdown]
+r"""
+Both report the right loss, because it is computed before the update. Only the full checkpoint gives the same weights, bit
+for bit on a CPU. (Some GPU operations add in a varying order, which can leave a tiny distance.) It holds the weights, AdamW's
+state, the schedule, the loss scale and the place in the data. A model with dropout would need the random state too.
+
+To keep the model that you trained above, call `save_checkpoint(run, "run.pt")`.
+
+## 7. A mixture of experts
+
+With `use_moe`, each layer's feed-forward block becomes $E = 4$ *experts* and one shared block. A small *router* scores the
+experts for each token, and the token visits the best $k = 2$. Parameters grow faster than the work for each token.
+
+But an expert that is picked gets trained, and is then picked more. A **balance loss** pushes back. In one sequence of $n$
+tokens, let $f_i$ be expert $i$'s share of the $k\,n$ picks, and $P_i$ the mean probability that the router gave it:
+
+$$B_{\text{sequence}} = E \sum_{i=1}^{E} f_i\, P_i$$
+
+An even load gives 1. Training minimises $L + \alpha B$, where $\alpha$ is `config.balance_weight`.
+
+**Predict.** One sequence sends everything to experts 1 and 2, and another to experts 3 and 4. Is that batch balanced? Does your
+answer change if they land in different micro-batches?
+
+### Exercise 4: the balance loss
+"""
+
+
+# %% tags=["exercise"]
+def sequence_balance_loss(router_logits: Tensor, mask: Tensor, top_k: int) -> Tensor:
+    """Return one layer's balance loss, as a scalar tensor to backpropagate.
+
+    - `router_logits` is float32, (batch, length, E). `mask` is int64, (batch, length). Only
+      positions with mask 1 count; each sequence has n of them, and n is at least 1.
+    - Each position picks the `top_k` experts with the largest logits. There are no ties.
+    - Within one sequence, f[i] is expert i's share of the top_k × n picks, and P[i] is the mean
+      of its probability under a softmax over all E logits. The sequence's loss is E × Σ f[i] × P[i].
+    - Return the mean of the sequences' losses, each weighted by its n.
+
+    Example: two tokens that both have probabilities [0.8, 0.2], with top_k 1, give
+    f = [1, 0], P = [0.8, 0.2] and a loss of 1.6.
+    """
+    experts = router_logits.shape[-1]
+    picked = F.one_hot(router_logits.topk(top_k).indices, experts).sum(dim=2)
+    counted, n = mask[:, :, None], mask.sum(dim=1)
+    f = (picked * counted).sum(dim=1) / (top_k * n[:, None])
+    P = (router_logits.softmax(dim=-1) * counted).sum(dim=1) / n[:, None]
+    losses = experts * (f * P).sum(dim=1)
+    return (losses * n).sum() / n.sum()
+
+
+# %% [markdown]
+r"""
+**See it.** The two sequences of the prediction, scored together and apart. Beside your loss is the one in transformers, which
+pools the whole batch. Its shares add up to $k$, so we divide it by $k$.
+"""
+
+# %%
+from transformers.models.granitemoeshared.modeling_granitemoeshared import load_balancing_loss_func
+
+
+def pooled_balance_loss(router_logits: Tensor, mask: Tensor, top_k: int) -> Tensor:
+    layers, experts = (router_logits.flatten(0, 1),), router_logits.shape[-1]
+    return torch.as_tensor(load_balancing_loss_func(layers, experts, top_k, mask)) / top_k
+
+
+scores = torch.tensor([[[3.0, 2.0, 0.1, 0.0]] * 5, [[0.0, 0.1, 2.0, 3.0]] * 5])
+ones = torch.ones(2, 5, dtype=torch.int64)
+balance = demos.passing(sequence_balance_loss)
+show_table(
+    {"balance loss": name, "one micro-batch": loss(scores, ones, 2)}
+    | {"two micro-batches": (loss(scores[:1], ones[:1], 2) + loss(scores[1:], ones[1:], 2)) / 2}
+    for name, loss in [("per sequence", balance), ("pooled", pooled_balance_loss)]
+)
+
+# %% [markdown]
+r"""
+The pooled loss changes with the split, so a setting that should only save memory would change what the model learns. Yours
+does not. Its price is that it also discourages a whole sequence from specialising.
+
+Now the large model really trains, briefly, without and with the balance loss. Your step needs no change: only `loss_fn` does.
+
+**Predict.** Will the loss curves tell you which run is unbalanced?
+"""
+
+
+# %%
+def loss_with_balance(model: torch.nn.Module, X: Tensor, Y: Tensor, mask: Tensor) -> Tensor:
+    output = model(X, output_router_logits=True)
+    layers = [balance(logits.view(*X.shape, -1), mask, TOP_K) for logits in output.router_logits]
+    return masked_loss(output.logits, Y, mask) + moe.balance_weight * torch.stack(layers).mean()
+
+
+results, rows = {}, []
+for alpha in (0.0, 0.1):
+    moe = replace(short, use_moe=True, balance_weight=alpha, max_steps=16)
+    moe_run = train(Run(moe, training_rows), step, loss_with_balance)
+    shares = demos.expert_shares(moe_run.model, held_out_batches[::4])
+    results[alpha] = moe_run.history, shares
+    rows.append(
+        {"α": alpha, "parameters": f"{moe_run.model.num_parameters():,}"}
+        | {"held-out loss": moe_run.history[-1]["held_out"], "idlest expert's share": shares.min()}
+    )
+    del moe_run
+show_table(rows)
+demos.plot_experts(results)
+
+# %% [markdown]
+r"""
+The losses are much alike. Without the balance loss, though, some experts get almost no tokens: they take up memory and hardly
+learn. Only a measurement of the load shows it.
+
+## 8. Repair a loop
+
+You inherit the loop in the next exercise. It even uses `UpdateMonitor`, so unscaling, clipping and skipping are right. Its
+faults are all of kinds that published training scripts have had. Here it trains a toy Llama, configured for bfloat16, a peak
+rate of 0.01 and 5 updates of warm-up.
+
+**Predict.** Cover all but the left panel. Would you have suspected anything?
+"""
+
+# %%
+demos.plot_inherited_loop()
+
+# %% [markdown]
+r"""
+### Exercise 5: six faults
+
+The docstring is right, and the code departs from it in six ways. Find as many as you can by reading, with the figure as
+evidence, before you run `check`: it names one at a time.
+"""
+
+
+# %% tags=["starter"]
+def pretrain_loop(
+    model: torch.nn.Module,
+    micro_batches: list[tuple[Tensor, Tensor, Tensor]],
+    loss_fn: Callable[..., Tensor],
+    optimizer: torch.optim.Optimizer,
+    scaler: torch.amp.GradScaler,
+    config: PretrainConfig,
+) -> list:
+    """Train for `config.epochs` passes over `micro_batches`, and return the monitor's records.
+
+    - Each window of `config.accumulation_steps` micro-batches is one update, with one record. The
+      last window of an epoch may be shorter.
+    - Every valid target in a window has the same weight, and the record gives their number.
+    - `loss_fn` runs under autocast to `config.dtype`; for float32, without.
+    - The monitor clips to `config.max_norm` and uses `scaler`.
+    - Let T be the number of windows in the whole run, W be `config.warmup_steps` and k the number
+      of updates applied so far: `record.applied` is False for a skipped one. While k < W, the
+      rate is `config.learning_rate` × (k + 1) / W. From k = W it falls along half a cosine wave,
+      from `config.learning_rate` to the tenth of it that it would reach at k = T.
+    """
+    monitor = ud.UpdateMonitor(model, optimizer, max_norm=config.max_norm, scaler=scaler)
+    peak, is_mixed = config.learning_rate, config.dtype != torch.float32
+    total = config.epochs * len(micro_batches)
+    records = []
+    for epoch in range(config.epochs):
+        for index, (X, Y, mask) in enumerate(micro_batches):
+            step = epoch * len(micro_batches) + index
+            for group in optimizer.param_groups:
+                group["lr"] = peak / 10 + peak / 2 * (1 + math.cos(math.pi * step / total))
+            with torch.autocast(config.device, dtype=torch.float16, enabled=is_mixed):
+                loss = loss_fn(model, X, Y, mask)
+            monitor.backward(loss, valid_targets=mask.numel())
+            if (index + 1) % config.accumulation_steps == 0:
+                records.append(monitor.step())
+    return records
+
+
+# %% tags=["exercise"] points=2
+def pretrain_loop(
+    model: torch.nn.Module,
+    micro_batches: list[tuple[Tensor, Tensor, Tensor]],
+    loss_fn: Callable[..., Tensor],
+    optimizer: torch.optim.Optimizer,
+    scaler: torch.amp.GradScaler,
+    config: PretrainConfig,
+) -> list:
+    """Train for `config.epochs` passes over `micro_batches`, and return the monitor's records."""
+    monitor = ud.UpdateMonitor(model, optimizer, max_norm=config.max_norm, scaler=scaler)
+    peak, is_mixed = config.learning_rate, config.dtype != torch.float32
+    size, warmup = config.accumulation_steps, config.warmup_steps
+    total = config.epochs * math.ceil(len(micro_batches) / size)
+    records, step = [], 0
+    for _ in range(config.epochs):
+        for start in range(0, len(micro_batches), size):  # The short last window is included.
+            if step < warmup:
+                rate = peak * (step + 1) / warmup
+            else:
+                progress = (step - warmup) / (total - warmup)
+                rate = peak * (0.1 + 0.9 * (1 + math.cos(math.pi * progress)) / 2)
+            for group in optimizer.param_groups:
+                group["lr"] = rate
+            for X, Y, mask in micro_batches[start : start + size]:
+                with torch.autocast(config.device, dtype=config.dtype, enabled=is_mixed):
+                    loss = loss_fn(model, X, Y, mask)
+                monitor.backward(loss, valid_targets=mask.sum())
+            records.append(monitor.step())
+            step = records[-1].step  # Applied updates only.
+    return records
+
+
+# %% [markdown]
+r"""
+**See it.** When the repair is complete, your loop lies on the configured one in every panel.
+"""
+
+# %%
+demos.plot_repaired_loop(pretrain_loop)
+
+# %% [markdown]
+r"""
+The faulty loop's loss fell too, and in a short run it may even fall faster. But it was not running the experiment that its
+configuration described, so nothing that you tuned with it would carry over.
+
+## 9. Cross-check against transformers and the monitor
+
+A transformers model computes its own loss if you pass `labels`, with −100 for the positions to ignore. It shifts them itself.
+
+**Predict.** So should `labels` be made from `X` or from `Y`? The next cell tries both on the trained model. The last target of a
+row is not in `X`, so all three losses leave it out.
+"""
+
+# %%
+if ready(pretrain_loss):
+    X, Y, mask = held_out_batches[len(held_out_batches) // 2]
+    all_but_last = F.pad(mask[:, 1:], (0, 1))
+    with torch.no_grad():
+        losses = {
+            "your loss": pretrain_loss(run.model(X).logits, Y, all_but_last),
+            "labels from X": run.model(X, labels=X.masked_fill(mask == 0, -100)).loss,
+            "labels from Y": run.model(X, labels=Y.masked_fill(mask == 0, -100)).loss,
+        }
+    show_table([losses], number_format=".6g")
+
+# %% [markdown]
+r"""
+Labels from `Y` are shifted twice, and ask for the token after next. No error is raised, and such a model would still train.
+
+Last, your step against `UpdateMonitor` on the real model: two updates each, from the same start.
+"""
+
+# %%
+if ready(pretrain_step):
+    yours = train(Run(short, training_rows), pretrain_step, language_loss, until=2)
+    monitored = train(Run(short, training_rows), demos.monitored_step, language_loss, until=2)
+    show_table(
+        (
+            {"after two updates": key, "your step": yours.history[-1][key]}
+            | {"UpdateMonitor": monitored.history[-1][key]}
+            for key in ("loss", "gradient_norm", "change")
+        ),
+        number_format=".6g",
+    )
+
+# %% [markdown]
+r"""
+What differs is rounding. PyTorch's float32 norm reads slightly low on long tensors, and the monitor sums more carefully.
+
+## What this does not show
+
+- Beating a unigram model is the lowest bar. It shows that context is used, not that the model is useful.
+- Losses are per token, so they cannot be compared between two tokenizers or two texts.
+- Only exact repeats were removed. Paragraphs that differ in a word still leak across the split.
+- The runs with experts are too short to say whether experts, or balance, improve a model.
+- Everything ran from one seed, in one process. Lesson 09 spreads the same update over several.
+
+## Further reading
+
+- [MiniMind](https://github.com/jingyaogong/minimind): a complete small-model pipeline, and the source of this model's shape.
+- PyTorch's [mixed precision examples](https://docs.pytorch.org/docs/stable/notes/amp_examples.html): the scaler with
+  clipping and accumulation.
+- `help(load_balancing_loss_func)`: the pooled balance loss in transformers, and the paper that it comes from.
+"""

@@ -1,0 +1,76 @@
+"""Saving a run between two updates, and going on with it as if it had never stopped."""
+
+import hashlib
+import io
+import os
+import pickle
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..._errors import UserError
+from ..._storage import write_atomically
+from .batches import Rows
+from .config import PretrainConfig
+from .run import Run
+
+SCHEMA = "update-dynamics-pretraining-checkpoint/v1"
+
+# No random state is among them: the models have no dropout, and the seed gives the data order.
+_PARTS = ("model", "optimizer", "scheduler", "scaler")
+
+
+def save_checkpoint(run: Run, path: str | os.PathLike[str]) -> None:
+    """Write one `torch.save` file. If this is interrupted, an earlier one at `path` survives."""
+    state = {
+        "schema_version": SCHEMA,
+        "config": asdict(run.config),
+        "rows_sha256": _fingerprint(run.rows),
+        "history": [{key: _plain(value) for key, value in row.items()} for row in run.history],
+    }
+    buffer = io.BytesIO()
+    torch.save(state | {part: getattr(run, part).state_dict() for part in _PARTS}, buffer)
+    try:
+        write_atomically(Path(path), buffer.getvalue())
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def load_checkpoint(path: str | os.PathLike[str], rows: Rows) -> Run:
+    """The saved run, with its own settings. `rows` must be the data that it was training on."""
+    state = _read(path)
+    if state["rows_sha256"] != _fingerprint(rows):
+        raise UserError(
+            f"{path} was trained on other rows. Use the same text, vocab_size and seq_len."
+        )
+    run = Run(PretrainConfig(**state["config"]), rows)
+    for part in _PARTS:
+        getattr(run, part).load_state_dict(state[part])
+    run.history = state["history"]
+    return run
+
+
+def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    if not Path(path).is_file():
+        raise UserError(f"{path} is not a file. Name one that save_checkpoint wrote.")
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, LookupError, ValueError, pickle.UnpicklingError):
+        state = None
+    if not isinstance(state, dict) or state.get("schema_version") != SCHEMA:
+        raise UserError(f"{path} is no readable {SCHEMA} file. Use one that save_checkpoint wrote.")
+    return state
+
+
+def _fingerprint(rows: Rows) -> str:
+    digest = hashlib.sha256()
+    for index in range(len(rows)):
+        digest.update(repr([part.long().tolist() for part in rows[index]]).encode())
+    return digest.hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    """Loading accepts no numpy number, because it runs no pickled code."""
+    return value.item() if hasattr(value, "item") else value
