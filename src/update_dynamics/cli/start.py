@@ -26,7 +26,7 @@ def start(
         folder = Path() if Path(COURSE_MARKER).exists() else _DEFAULT_FOLDER
     added = add_missing_lessons(folder)
     new = sum(added.values())
-    typer.echo(f"{folder.resolve()}: {new} notebooks added, {len(added) - new} left as they were.")
+    typer.echo(f"Notebooks in {folder.resolve()}: {new} added, {len(added) - new} already there.")
     first = next(iter(added))
     if new == len(added):
         typer.echo(f"Begin with {first.name}.")
