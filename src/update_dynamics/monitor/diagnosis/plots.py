@@ -84,7 +84,8 @@ def _draw_quantity(panel: Axes, log: Log, quantity: str) -> None:
         if len(positive) == len(values):
             panel.set_yscale("log")
         else:
-            panel.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(positive.min())))
+            smallest = max(positive.min(), 1e-12 * positive.max(), 1 / _LARGEST_DRAWN)
+            panel.set_yscale("symlog", linthresh=10.0 ** math.floor(math.log10(smallest)))
 
 
 def _thinned(series: Series) -> Series:

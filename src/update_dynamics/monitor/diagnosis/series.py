@@ -57,6 +57,12 @@ class Log:
         return self.quantities.get(quantity, Series())
 
 
+def union(*steps: Integers) -> Integers:
+    """Every step once, in order. On sorted parts this is many times faster than `np.unique`."""
+    merged = np.sort(np.concatenate(steps), kind="stable")
+    return merged[np.diff(merged, prepend=merged[:1] - 1) > 0]
+
+
 def streaks(flags: Mask) -> tuple[Integers, Integers]:
     """The first index and the length of each unbroken stretch of True."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))

@@ -9,7 +9,7 @@ from ..finding import Finding, Severity, finding
 from ..series import Floats, Integers, Log, Mask, Series, window_size
 
 MIN_TREND = 20
-LOSS_SPIKE_RISE, SPIKE_NOISES = 0.25, 3
+LOSS_RISE, SPIKE_NOISES = 0.25, 3
 GRADIENT_SPIKE_FACTOR = 10
 GRADIENT_GROWTH_FACTOR = 10
 EVAL_RISE, SINGLE_EVAL_RISE = 0.05, 0.2
@@ -20,6 +20,12 @@ NOTICEABLE = 0.1
 def _real(series: Series) -> Series:
     """Leave out non-finite values and exact zeros, which other detectors explain."""
     return series.where(np.isfinite(series.values) & (series.values != 0))
+
+
+def telling_rise(loss: Series) -> float:
+    """The share by which this loss must rise to stand out. Tiny batches make it scatter widely."""
+    jumps = abs(np.diff(np.log(abs(_real(loss).values))))
+    return max(LOSS_RISE, float(np.expm1(4 * np.median(jumps)))) if len(jumps) else LOSS_RISE
 
 
 def _bands(windows: Floats) -> Floats:
@@ -55,10 +61,9 @@ def spikes(log: Log) -> Iterator[Finding]:
         # Noise is taken from step to step, so that a steep fall does not pass for it.
         _, _, noise = _recent_bands(abs(np.diff(loss.values, prepend=loss.values[0])))
         is_spike = loss.values > high + SPIKE_NOISES * noise
-        is_spike &= loss.values - usual > np.maximum(
-            LOSS_SPIKE_RISE * abs(usual), NOTICEABLE * abs(usual[0])
-        )
-        is_spike &= _is_a_rise(loss.values, 1 + LOSS_SPIKE_RISE)
+        rise = telling_rise(loss)
+        is_spike &= loss.values - usual > np.maximum(rise * abs(usual), NOTICEABLE * abs(usual[0]))
+        is_spike &= _is_a_rise(loss.values, 1 + rise)
         if is_spike.any():
             explained = loss.steps[is_spike]
             evidence = _spike_evidence("loss", loss.where(is_spike), usual[is_spike])
@@ -101,7 +106,7 @@ def rising_loss(log: Log) -> Iterator[Finding]:
         return
     low, usual, high = _stretch_bands(loss)
     best = usual.argmin()
-    margin = max(LOSS_SPIKE_RISE * abs(usual[best]), NOTICEABLE * abs(usual[0]))
+    margin = max(LOSS_RISE * abs(usual[best]), NOTICEABLE * abs(usual[0]))
     # In a loss that scatters widely, the first value may be low by chance.
     is_steady = np.median(high / abs(low)) < 10
     if is_steady and low.max() > 2 * abs(loss.values[0]):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..finding import Finding, Severity, finding
-from ..series import Floats, Integers, Log, Mask, streaks
+from ..series import Floats, Integers, Log, Mask, streaks, union
 
 SEARCH_STEPS = 30  # Halving from 2**32, the highest usual first scale, to 4.
 LONG_STREAK = 4
@@ -22,15 +22,13 @@ _WORDS = {
 
 
 def nonfinite_and_skipped(log: Log) -> Iterator[Finding]:
-    steps = np.unique(
-        np.concatenate([log[name].steps for name in ("loss", "gradient_norm", "finite", "applied")])
-    )
+    steps = union(*(log[name].steps for name in ("loss", "gradient_norm", "finite", "applied")))
     applied = log["applied"].at(steps)
     overflowed = np.isinf(log["gradient_norm"].at(steps)) | (log["finite"].at(steps) == 0)
     absorbed = overflowed & _scaler_could_absorb(log, steps, overflowed, applied)
 
     broken = [log[name].steps[np.isinf(log[name].values)] for name in _WORDS]
-    faults = np.setdiff1d(np.concatenate([*broken, steps[overflowed]]), steps[absorbed])
+    faults = np.setdiff1d(union(*broken, steps[overflowed]), steps[absorbed], assume_unique=True)
     if len(faults):
         yield finding("nonfinite", "error", faults, log.steps, _nonfinite_evidence(log, faults))
 
@@ -99,7 +97,7 @@ def _skip_evidence(log: Log, steps: Integers, skipped: Mask) -> str:
     text = f"No update was applied on {extent}."
     scale = log["loss_scale"].between(steps[skipped][0] - 1, steps[skipped][-1] + 1).finite()
     if len(scale):
-        text += f" The loss scale went from {scale.values[0]:g} to {scale.values[-1]:g}."
+        text += f" The loss scale went from {scale.values[0]:,.7g} to {scale.values[-1]:,.7g}."
     if tensor := log.nonfinite_tensors.get(int(steps[skipped][0])):
         text += f" First non-finite tensor: {tensor}."
     return text
@@ -121,7 +119,7 @@ def _nonfinite_evidence(log: Log, faults: Integers) -> str:
     zeros = loss.steps[(loss.values == 0) & np.isin(loss.steps, faults)]
     if len(zeros):
         parts.append(
-            f"The loss of 0.0 from step {zeros[0]} is no real loss: a Trainer logs a NaN loss so."
+            f"The loss of 0.0 from step {zeros[0]} is no real loss: a Trainer logs NaN that way."
         )
     later = log["loss"].between(faults[-1] + 1, np.inf).finite()
     if later.values.any():

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..finding import Finding, Severity, finding
-from ..series import Floats, Log, Series, streaks, sustained, window_size
+from ..series import Floats, Log, Series, streaks, sustained, union, window_size
+from .curves import telling_rise
 
 HEAVY_CLIP_SCALE = 0.1
-LARGE_RATIO = 0.1
+LARGE_RATIO, MANY_LARGE = 0.1, 30
 MOSTLY_UNMOVED = 0.8
 ROUNDING_RATIO = 1e-3  # bfloat16 drops a change under 2e-3 to 4e-3 of a weight.
 FADED_GRADIENT = 1e-3
 
 
 def no_gradient(log: Log) -> Iterator[Finding]:
-    steps = np.union1d(log["gradient_norm"].steps, log["valid_targets"].steps)
+    steps = union(log["gradient_norm"].steps, log["valid_targets"].steps)
     norm = log["gradient_norm"].at(steps)
     no_targets = log["valid_targets"].at(steps) == 0
     missing = (norm == 0) | no_targets
@@ -78,13 +79,14 @@ def oversized_update(log: Log) -> Iterator[Finding]:
     following = np.searchsorted(loss.steps, large.steps, side="right")
     during = loss.values[following[following < len(loss)]]
     severity: Severity = "warning"
-    if len(before) and len(during) and during.max() > before.max() + 0.1 * abs(before.max()):
+    is_logged = len(before) and len(during)
+    if is_logged and during.max() - before.max() > telling_rise(loss) * abs(before.max()):
         evidence += f" The loss rose from {before[-1]:.4g} to as much as {during.max():.4g}."
-    elif len(large) < 20:
+    elif len(large) < MANY_LARGE:
         if len(large) < 3 and large.steps[-1] <= ratio.steps[:3].max():
             return
         severity = "note"
-        if len(before) and len(during):
+        if is_logged:
             evidence += " The loss did not jump after them."
     yield finding("oversized_update", severity, large.steps, ratio.steps, evidence)
 
@@ -143,7 +145,7 @@ def stalled_layers(log: Log) -> Iterator[Finding]:
             f"{names}. Without a gradient: {len(stalled) - with_gradient:,}. "
             f"With one, yet unchanged: {with_gradient:,}."
         )
-        steps = np.unique(np.concatenate(list(stalled.values())))
+        steps = union(*stalled.values())
         yield finding("stalled_layers", "warning", steps, moving, evidence)
 
 

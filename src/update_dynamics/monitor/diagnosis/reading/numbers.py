@@ -63,16 +63,17 @@ def from_values(values: Sequence[Any]) -> Floats:
 
 def from_text(cells: Sequence[str], decimal: str) -> Floats:
     """Numbers from the cells of a CSV file."""
-    plain = cells
+    plain = list(filter(None, cells))
     if decimal == ",":
         # With the marks swapped, a thousands separator fails float() and takes the careful way.
-        plain = [cell.replace(".", "'").replace(",", ".") for cell in cells]
+        plain = [cell.replace(".", "'").replace(",", ".") for cell in plain]
     try:
-        numbers = np.array([float(cell) if cell else 0.0 for cell in plain])
+        filled = np.fromiter(map(float, plain), np.float64, len(plain))
     except ValueError:
         return _one_by_one(cells, decimal)
-    numbers[~np.isfinite(numbers)] = np.inf
-    numbers[~np.fromiter(map(bool, cells), bool, len(cells))] = np.nan
+    numbers = np.full(len(cells), np.nan)
+    is_filled = np.fromiter(map(bool, cells), bool, len(cells))
+    numbers[is_filled] = np.where(np.isfinite(filled), filled, np.inf)
     return numbers
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any, TextIO
 
 import msgspec
@@ -86,11 +87,11 @@ def read_records(records: Iterable[Any], names: Names) -> Table:
                 f"record {number} is {row!r:.40}, which has no names. "
                 'Each should look like {"step": 1, "loss": 2.5}.'
             )
-    _add(table, range(1, len(rows) + 1), rows)
+    _add(table, range(1, len(rows) + 1), list(map(dict, rows)))
     return table
 
 
-def _add(table: Table, numbers: Sequence[int], records: Sequence[Mapping[str, Any]]) -> None:
+def _add(table: Table, numbers: Sequence[int], records: list[dict[str, Any]]) -> None:
     latest: dict[str, Any] = {}
     for record in records:
         latest.update(record)
@@ -103,7 +104,7 @@ def _add(table: Table, numbers: Sequence[int], records: Sequence[Mapping[str, An
     rows = np.array(numbers)
     for name in latest:
         if isinstance(name, str) and table.names.meaning(name):
-            table.add(name, rows, [record.get(name) for record in records], from_values)
+            table.add(name, rows, list(map(dict.get, records, repeat(name))), from_values)
 
 
 def _flatten(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

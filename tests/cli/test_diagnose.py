@@ -1,0 +1,58 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+RUINED = Path(__file__).parents[1] / "fixtures/trainer-state-ruined.json"
+
+
+def command(*arguments, flags=()):
+    line = [sys.executable, *flags, "-m", "update_dynamics", "diagnose", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, encoding="utf-8", check=False)
+
+
+def test_a_finding_is_printed_without_loading_torch():
+    result = command(RUINED, flags=["-X", "importtime"])
+    assert result.returncode == 0
+    assert "1. ERROR: Non-finite value (steps 12-30)" in result.stdout
+    assert "This log cannot show:" in result.stdout
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "numpy" in imported
+    assert not imported & {"torch", "transformers", "matplotlib"}
+
+
+def test_json_stays_clean_beside_a_page(tmp_path):
+    page = tmp_path / "new/page.html"
+    result = command(RUINED, "--json", "--html", page, "--max-norm", "0.01")
+    findings = json.loads(result.stdout)["findings"]
+    assert [(f["kind"], f["severity"], f["first_step"]) for f in findings] == [
+        ("nonfinite", "error", 12),
+        ("heavy_clipping", "warning", 1),
+    ]
+    assert page.read_text("utf-8").startswith("<!doctype html>")
+
+
+def test_run_and_column_are_passed_on(tmp_path):
+    (tmp_path / "log.csv").write_text("Step,a - cost,b - cost\n1,2,2\n2,1,NaN\n")
+    result = command(tmp_path / "log.csv", "--run", "b", "--column", "loss=cost")
+    assert "Non-finite value (step 2)" in result.stdout
+
+
+def test_the_page_never_replaces_the_log(tmp_path):
+    log = shutil.copy(RUINED, tmp_path / "trainer_state.json")
+    assert command(tmp_path, "--html", log).returncode == 2
+    assert log.read_bytes() == RUINED.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["missing.csv"], "does not exist"), ([RUINED, "--column", "loss"], "QUANTITY=NAME")],
+)
+def test_unusable_input_is_one_line_and_status_2(arguments, cause):
+    result = command(*arguments)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert cause in result.stderr
+    assert len(result.stderr.splitlines()) == 1
