@@ -1,0 +1,182 @@
+"""This lesson's figures and tables. Those that take an answer draw what that answer computes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from update_dynamics import global_norm
+from update_dynamics._figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, new_figure
+from update_dynamics.course.notebook import demo, demo_text, show_figure, show_table
+
+from .runs import (
+    TorchScaler,
+    adamw_run,
+    batch_loss,
+    distance_moved,
+    fresh_model,
+    in_order,
+    logit_gradient,
+    plain_adamw_run,
+    scaled_gradient,
+    sgd_run,
+    torch_sgd_run,
+    training_batch,
+    weights_of,
+)
+
+__all__ = [
+    "batch_loss",
+    "distance_moved",
+    "fresh_model",
+    "scaled_gradient",
+    "training_batch",
+    "weights_of",
+]
+
+TEXT = demo_text(__file__)
+COLOURS = {"float16": ORANGE, "bfloat16": BLUE, "float32": GREEN}
+
+
+def show_puzzle() -> None:
+    model, losses, _ = plain_adamw_run(torch.bfloat16)
+    print(TEXT["puzzle"].format(first=losses[0], last=losses[-1], updates=len(losses)))
+    starts = fresh_model(torch.bfloat16).parameters()
+    show_table(
+        {
+            "layer": name.split(".")[-2],
+            "last gradient norm": global_norm(weights.grad),
+            "weights that changed": f"{(weights != start).float().mean():.0%}",
+        }
+        for (name, weights), start in zip(model.named_parameters(), starts, strict=True)
+    )
+
+
+def _gap_above(values: Tensor) -> Tensor:
+    return torch.nextafter(values, torch.full_like(values, math.inf)).double() - values.double()
+
+
+def plot_formats() -> None:
+    figure, (ranges, gaps) = new_figure(1, 2)
+    for row, (name, colour) in enumerate(COLOURS.items()):
+        dtype = getattr(torch, name)
+        limits, least = torch.finfo(dtype), _gap_above(torch.zeros((), dtype=dtype)).item()
+        ranges.plot([least, limits.tiny], [row, row], color=colour, lw=14, alpha=0.35)
+        ranges.plot([limits.tiny, limits.max], [row, row], color=colour, lw=14)
+        middle = math.sqrt(least * limits.max)
+        ranges.text(middle, row - 0.2, f"{least:.0e} to {limits.max:.5g}", ha="center")
+        values = torch.logspace(-10, 7, 900).to(dtype)
+        values = values[values.isfinite() & (values > 0)]
+        gaps.loglog(values.double(), _gap_above(values), color=colour, label=name)
+    for line in ranges.lines:
+        line.set_solid_capstyle("butt")
+    ranges.set(title=TEXT["ranges"], xscale="log", xlim=(1e-48, 1e42), ylim=(2.5, -0.7))
+    ranges.set(xlabel=TEXT["ranges_axis"], yticks=range(3), yticklabels=list(COLOURS))
+    gaps.set(title=TEXT["gaps"], xlabel="size of the number", ylabel="gap to the next one")
+    gaps.legend()
+    show_figure(figure, TEXT["formats_alt"])
+
+
+@demo
+def plot_rounding(round_to_float_format: Callable[[float, int, int], float]) -> None:
+    figure, (toy, real) = new_figure(1, 2)
+    inputs = torch.linspace(0, 17, 1000).tolist()
+    stored = [round_to_float_format(x, 3, 2) for x in inputs]
+    toy.plot(inputs, inputs, ":", color=GREY)
+    toy.plot(inputs, stored, ".", color=PURPLE, markersize=2)
+    if lost := [x for x, value in zip(inputs, stored, strict=True) if value == math.inf]:
+        toy.axvspan(min(lost), max(lost), color=RED, alpha=0.15)
+        toy.text(max(lost) - 1, 2, "inf", color=RED, ha="center")
+    toy.set(title=TEXT["toy"], xlabel="x", ylabel="stored value")
+
+    values = torch.logspace(-10, 7, 500)
+    for name, bits in (("float16", (5, 10)), ("bfloat16", (8, 7))):
+        errors = [abs(round_to_float_format(x, *bits) - x) / x for x in values.tolist()]
+        capped = [min(error, 10) for error in errors]
+        real.loglog(values, capped, ".", color=COLOURS[name], markersize=3, label=name)
+    real.set(title=TEXT["errors"], xlabel="x", ylabel="relative error", ylim=(1e-5, 30))
+    real.set_yticks([1e-4, 1e-2, 1, 10], ["0.01%", "1%", "100%", "inf"])
+    real.legend(loc="upper center", markerscale=3)
+    show_figure(figure, TEXT["rounding_alt"])
+
+
+def plot_loss_scales(share: float) -> None:
+    figure, (sizes, errors) = new_figure(1, 2)
+    powers = logit_gradient(share).abs().log2().flatten()
+    powers = powers[powers.isfinite()]
+    bins = torch.arange(-36, 20).tolist()
+    for shift, colour, label in ((0, RED, "scale 1"), (16, GREEN, "scale $2^{16}$")):
+        sizes.hist(powers + shift, bins, color=colour, label=label, log=True)
+    for start, end, label in ((-38, -25, "zero"), (16, 24, "inf")):
+        sizes.axvspan(start, end, color=GREY, alpha=0.2, zorder=0)
+        sizes.text((start + end) / 2, 1.2e5, label, ha="center")
+    sizes.set(title=TEXT["sizes"], xlabel="log₂ of the size", ylabel="values")
+    sizes.set(xlim=(-38, 24), ylim=(1, 4e5))
+    sizes.legend(loc=(0.56, 0.5))
+
+    exact, exponents = scaled_gradient(share), range(0, 40, 3)
+    for name in ("float16", "bfloat16"):
+        dtype = getattr(torch, name)
+        found = [scaled_gradient(share * 2.0**k, dtype) / 2.0**k for k in exponents]
+        error = torch.tensor([global_norm(g - exact) / global_norm(exact) for g in found])
+        errors.semilogy(exponents, error, "o-", color=COLOURS[name], markersize=4, label=name)
+        if broken := [k for k, value in zip(exponents, error, strict=True) if not value < math.inf]:
+            errors.semilogy(broken, [1] * len(broken), "X", color=RED, label=f"{name}: not finite")
+    errors.set(title=TEXT["window"], xlabel="log₂ of the loss scale", ylabel="relative error")
+    errors.legend(loc="upper center")
+    show_figure(figure, TEXT["scales_alt"])
+
+
+@demo
+def plot_scale_search(DynamicLossScaler: Callable[..., Any]) -> None:
+    yours = sgd_run(DynamicLossScaler, in_order("unscale check clip step"))
+    figure, axes = new_figure(height=3.2)
+    torchs = [attempt["scale"] for attempt in torch_sgd_run()]
+    axes.plot(torchs, color=GREY, lw=7, alpha=0.3, drawstyle="steps-mid", label="GradScaler")
+    for applied, style, colour, label in (
+        (True, "o", BLUE, "applied"),
+        (False, "X", RED, "skipped"),
+    ):
+        chosen = {i: row["scale"] for i, row in enumerate(yours) if row["applied"] == applied}
+        axes.plot(list(chosen), list(chosen.values()), style, color=colour, label=f"yours: {label}")
+    axes.set_yscale("log", base=2)
+    axes.set(title=TEXT["search"], xlabel="attempt", ylabel="loss scale")
+    axes.legend(ncols=3)
+    show_figure(figure, TEXT["search_alt"])
+
+
+@demo
+def plot_orders(scaled_optimizer_step: Callable[..., bool]) -> None:
+    runs = {"yours": sgd_run(TorchScaler, scaled_optimizer_step)}
+    runs |= {label: torch_sgd_run(order) for order, label in TEXT["orders"].items()}
+    figure, axes = new_figure(height=3.2)
+    for (label, attempts), colour in zip(runs.items(), (BLUE, ORANGE, RED), strict=True):
+        losses = [attempt["loss"] for attempt in attempts]
+        axes.plot(losses, color=colour, label=label)
+        if math.isnan(losses[-1]):
+            last = sum(map(math.isfinite, losses)) - 1
+            axes.plot(last, losses[last], "X", color=colour, markersize=11)
+    axes.set(title=TEXT["orders_title"], xlabel="attempt", ylabel="training loss")
+    axes.legend()
+    show_figure(figure, TEXT["orders_alt"])
+
+
+@demo
+def plot_master_weights(MasterWeights: Callable[..., Any]) -> None:
+    runs = {
+        "bfloat16": (plain_adamw_run(torch.bfloat16), RED),
+        "bfloat16 with your masters": (adamw_run(torch.bfloat16, MasterWeights), BLUE),
+        "float32": (plain_adamw_run(torch.float32), GREEN),
+    }
+    watched = (plain_adamw_run(torch.float32)[2][-1] - 1).abs().argmax()
+    figure, (weight, loss) = new_figure(1, 2)
+    for label, ((_, losses, history), colour) in runs.items():
+        style = "--" if label == "float32" else "-"
+        weight.plot(history[:, watched], style, color=colour, label=label)
+        loss.plot(losses, style, color=colour)
+    weight.set(title=TEXT["one_weight"], xlabel="update", ylabel="weight")
+    loss.set(title=TEXT["losses"], xlabel="update", ylabel="training loss")
+    weight.legend()
+    show_figure(figure, TEXT["masters_alt"])

@@ -1,0 +1,523 @@
+# %% [markdown]
+r"""
+# Lesson 05: A mixed-precision update
+
+To halve its memory, someone converts a model to bfloat16 and trains it. The loss falls, every gradient is finite, and
+every layer receives one. Yet when training ends, three layers hold *exactly* the weights that they started with.
+**Which layers, and where did their updates go?**
+
+Sixteen bits can lose a number in three ways: too small, too large, or too slight beside another. After this lesson you can:
+
+- say what any number becomes in float16 or bfloat16;
+- keep gradients in range with a loss scale that tunes itself;
+- put unscale, check, clip and step in order, and recognise each wrong order by what it does;
+- keep small updates with master weights.
+
+**You need** `backward()`, an optimizer's step and clipping (lessons 01 and 04). **Time:** about 90 minutes, on any CPU.
+
+There are four exercises. Fill in each TODO cell, run it, and run the `check` cell below it. `hint(...)` gives one more
+hint each time, and `solution(...)` shows a worked answer.
+"""
+
+# %% tags=["setup"]
+import math
+from collections.abc import Iterable
+
+import torch
+from torch.nn.utils import clip_grad_norm_
+
+import update_dynamics as ud
+from update_dynamics.course import check, hint, solution
+
+# %% [markdown]
+r"""
+Every experiment uses real 16-bit tensors and a real one-layer Llama that reads the Python documentation byte by byte.
+Here is the puzzle's run, with AdamW at a learning rate of 0.001.
+"""
+
+# %%
+from update_dynamics.course.notebook import load_demos, ready, show_table
+
+demos = load_demos("05_mixed_precision")
+demos.show_puzzle()
+
+# %% [markdown]
+r"""
+The three normalisation layers never moved, and not for want of a gradient: the last one has more than several layers
+that did move. One thing sets them apart. Their weights start at 1, while the others start near 0. To see why that matters, look at what a float is.
+
+## 1. What 16 bits can hold
+
+A float is a sign, a power of two $2^e$, and $F$ **fraction bits** that cut the stretch from $2^e$ to $2^{e+1}$ into $2^F$
+equal steps. So the **gap** between neighbouring numbers doubles with each power of two:
+
+$$2^e \le |x| < 2^{e+1} \quad\Longrightarrow\quad \text{gap} = 2^{\,e-F}$$
+
+The $E$ **exponent bits** limit $e$. With $\text{bias} = 2^{E-1} - 1$, it runs from $1 - \text{bias}$ to $\text{bias}$.
+Past the top, a number **overflows** to inf. Below $2^{1-\text{bias}}$, the smallest *normal* number, the gap stops
+shrinking: evenly spaced *subnormal* numbers lead down to zero, and whatever is nearest to zero **underflows** to it.
+
+| Format | $E$: range | $F$: spacing |
+|:--|--:|--:|
+| float32 | 8 | 23 |
+| float16 | 5 | 10 |
+| bfloat16 | 8 | 7 |
+
+**Predict.** Each 16-bit format gives up something else. Which will keep 0.00000001? Which 70,000? Which can tell 1.001
+from 1, or 257 from 256?
+"""
+
+# %%
+formats = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
+show_table(
+    (
+        {"x": x} | {name: torch.tensor(x, dtype=dtype) for name, dtype in formats.items()}
+        for x in [1e-8, 70000.0, 1.001, 257.0]
+    ),
+    number_format=".6g",
+)
+demos.plot_formats()
+
+# %% [markdown]
+r"""
+float16 is short of **range**, and bfloat16 is short of **digits**. The rest of this lesson repairs one and then the other.
+
+### Exercise 1: build a float format
+
+One function can imitate all of these formats. Work first in a toy one, with $E = 3$ and $F = 2$. Its bias is 3, and these
+are all its numbers above zero:
+
+| $e$ | Numbers | Gap |
+|:--|:--|:--|
+| subnormal | 0.0625, 0.125, 0.1875 | 0.0625 |
+| −2 | 0.25, 0.3125, 0.375, 0.4375 | 0.0625 |
+| −1 | 0.5, 0.625, 0.75, 0.875 | 0.125 |
+| 0 | 1, 1.25, 1.5, 1.75 | 0.25 |
+| 1 | 2, 2.5, 3, 3.5 | 0.5 |
+| 2 | 4, 5, 6, 7 | 1 |
+| 3 | 8, 10, 12, 14 | 2 |
+"""
+
+
+# %% tags=["exercise"]
+def round_to_float_format(x: float, exponent_bits: int, fraction_bits: int) -> float:
+    """Return the value that a float format with these bits stores for the Python float `x`.
+
+    - Round to the nearest multiple of the gap at `x`, exactly; the gap is defined above.
+      A tie goes to the even multiple. Negative numbers mirror positive ones.
+    - Below the smallest normal number the gap stays what it is there.
+    - If the ROUNDED size is 2 ** (bias + 1) or more, return inf with the sign of `x`.
+    - 0, inf, -inf and NaN come back as they are. The sign of a zero does not matter.
+
+    `exponent_bits` is from 2 to 8, and `fraction_bits` from 1 to 23. The math module is enough.
+
+    Examples with bits (3, 2): 1.3 gives 1.25, 4.5 gives 4.0, 0.02 gives 0.0, 15.0 gives inf.
+    """
+    if x == 0 or not math.isfinite(x):
+        return x
+    bias = 2 ** (exponent_bits - 1) - 1
+    exponent = max(math.frexp(x)[1] - 1, 1 - bias)
+    gap = 2.0 ** (exponent - fraction_bits)
+    stored = round(x / gap) * gap
+    if abs(stored) >= 2.0 ** (bias + 1):
+        return math.copysign(math.inf, x)
+    return stored
+
+
+# %% [markdown]
+r"""
+**See it.** Both panels are drawn by *your* function. An error of 100% is a number that became zero.
+"""
+
+# %%
+demos.plot_rounding(round_to_float_format)
+
+# %% [markdown]
+r"""
+## 2. Gradients that underflow
+
+The usual kind of mixed precision keeps the weights in float32. Inside `torch.autocast`, matrix products run on 16-bit
+copies, and so do their backward passes. The `.grad` that arrives is float32, but it has been through 16 bits on the way.
+
+That is a risk, because gradients are small. The loss is a *mean* over the batch's targets, so the larger the batch, the
+smaller each target's gradient. Take our micro-batch of about a hundred targets as one ten-thousandth of a batch of a
+million, an ordinary size for a large model.
+
+**Predict.** How much of this micro-batch's gradient survives float16? And bfloat16, which has fewer digits?
+"""
+
+# %%
+share = 1e-4
+exact = demos.scaled_gradient(share)  # The gradient of share × loss, all in float32.
+
+rows = []
+for name, loss_scale in [("float16", 1), ("bfloat16", 1), ("float16", 2**16), ("float16", 2**38)]:
+    gradient = demos.scaled_gradient(share * loss_scale, autocast=formats[name]) / loss_scale
+    rows.append(
+        {"autocast": name, "loss scale": loss_scale}
+        | {"values that are 0": f"{(gradient == 0).float().mean():.0%}"}
+        | {"relative error": ud.global_norm(gradient - exact) / ud.global_norm(exact)}
+    )
+show_table(rows)
+
+# %% [markdown]
+r"""
+The first row raised no error and holds no NaN. It is just the wrong gradient. The third row is the repair, **loss
+scaling**: multiply the loss by $S$ before `backward`, and by the chain rule every gradient on the way is $S$ times larger.
+Divide by $S$ afterwards, in float32. If $S$ is a power of two, only exponents change, so scaling itself rounds nothing.
+
+The last row shows that $S$ can also be too large.
+"""
+
+# %%
+demos.plot_loss_scales(share)
+
+# %% [markdown]
+r"""
+On the left, each colour has two clumps. The small one pulls up the right token at each position. The large one pushes down
+all the wrong tokens, a little each, and without a scale float16 loses all of it.
+
+bfloat16 has float32's range, so it needs no scale. float16 is the more accurate of the two, but only inside a window, and
+the window moves as the gradients change during training.
+
+## 3. A scale that tunes itself
+
+The window's two edges are not alike. Underflow is silent, but overflow leaves an inf or NaN that anyone can see. So stay
+near the edge that you can see. After an overflow, skip that update and lower the scale. After a long streak without one,
+try a higher scale.
+
+**Predict.** Once the scaler has found the highest scale that works, will it stop skipping updates?
+
+### Exercise 2: the dynamic scaler
+"""
+
+
+# %% tags=["exercise"]
+class DynamicLossScaler:
+    """Choose the loss scale as torch.amp.GradScaler does, without using that class.
+
+    The attribute `scale` is the current scale. You need not validate the settings.
+    """
+
+    def __init__(
+        self,
+        init_scale: float = 65536.0,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+    ) -> None:
+        """Start with `scale` equal to `init_scale`."""
+        self.scale = init_scale
+        self.growth_factor = growth_factor
+        self.backoff_factor = backoff_factor
+        self.growth_interval = growth_interval
+        self.streak = 0
+
+    def update(self, finite: bool) -> None:
+        """Take note of one attempted update, whose gradients were finite or not.
+
+        - Not finite: multiply the scale by `backoff_factor`. It may fall below 1.
+        - The `growth_interval`-th finite one in a row since the start, the last overflow or the
+          last chance to grow: multiply the scale by `growth_factor`, unless the product would be
+          above torch.finfo(torch.float32).max.
+
+        Example: from scale 8 with interval 2, finite = True, True, True, False gives 8, 16, 16, 8.
+        """
+        if not finite:
+            self.scale *= self.backoff_factor
+            self.streak = 0
+            return
+        self.streak += 1
+        if self.streak == self.growth_interval:
+            self.streak = 0
+            if self.scale * self.growth_factor <= torch.finfo(torch.float32).max:
+                self.scale *= self.growth_factor
+
+    def state_dict(self) -> dict:
+        """Return what a checkpoint must hold, under keys of your own choice."""
+        return {"scale": self.scale, "streak": self.streak}
+
+    def load_state_dict(self, state: dict) -> None:
+        """Carry on exactly as the scaler that gave `state` would. It had the same settings."""
+        self.scale = state["scale"]
+        self.streak = state["streak"]
+
+
+# %% [markdown]
+r"""
+**See it.** Your scaler steers a real float16 run, and PyTorch's steers a second one. Both start too high, and try to grow
+after 6 updates instead of 2,000.
+"""
+
+# %%
+demos.plot_scale_search(DynamicLossScaler)
+
+# %% [markdown]
+r"""
+It never stops skipping: the only way to learn that there is more room is to try. A burst of skips at the start and a rare
+one later are normal. A scale that keeps falling is not: then the NaN has a cause that no scale can cure.
+
+## 4. Unscale, check, clip, step
+
+After `backward` there are four things to do, and nothing raises an error if you do them in another order. The next cell
+makes one SGD update with $\eta = 0.1$ and a clip limit of 5, so a correct update moves the weights by 0.5 at most. It
+tries each order on an ordinary batch, on a spike with a loss 20 times larger, and on an overflow.
+
+**Predict.** Which orders move too little, which too much, and which ruin the model? One of the reorderings is harmless.
+"""
+
+# %%
+orders = [
+    "unscale, check, clip, step",
+    "clip, unscale, check, step",
+    "check, clip, step",
+    "unscale, check, step, clip",
+    "unscale, clip, step, check",
+    "unscale, clip, check, step",
+]
+show_table(
+    {
+        "order": order,
+        "‖Δθ‖, ordinary": demos.distance_moved(order, scale=1024),
+        "‖Δθ‖, spike": demos.distance_moved(order, scale=1024, loss_factor=20),
+        "‖Δθ‖, overflow": demos.distance_moved(order, scale=2**30),
+    }
+    for order in orders
+)
+
+# %% [markdown]
+r"""
+| Fault | What happens | How it looks in a log |
+|:--|:--|:--|
+| clip before unscale | the real limit is $\text{limit} / S$ | a flat loss and a tiny change |
+| no unscale | every gradient seems huge, and is cut to the limit | a norm in the thousands; a spike moves as far as any batch |
+| clip after the step | clipping does nothing | all is well until the first spike |
+| check after the step | clipping multiplies inf by 0, and the NaN reaches the weights | NaN from the first overflow on |
+
+Checking just after clipping is the harmless one, as clipping by norm never makes a bad gradient finite. Notice also what
+is checked: the *gradients*. In all these overflows the loss was finite.
+
+A skip must be complete. The optimizer's averages and the schedule's clock must not see that batch either.
+
+### Exercise 3: the guarded step
+"""
+
+
+# %% tags=["exercise"]
+def scaled_optimizer_step(
+    optimizer: torch.optim.Optimizer,
+    loss_scale: float,
+    max_norm: float,
+    scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
+) -> bool:
+    """Finish an update after `(loss * loss_scale).backward()`. Return whether it was applied.
+
+    The parameters are float32, and are those of ALL the groups in `optimizer.param_groups`. Some
+    may have a `.grad` of None. `loss_scale` and `max_norm` are above 0.
+
+    - If any gradient holds an inf or NaN, skip: the weights, the optimizer's state and the
+      scheduler stay as they were.
+    - Otherwise the optimizer steps on the true gradient, clipped to `max_norm` by one norm over all
+      parameters. It uses the current learning rate; then the scheduler, if any, advances once.
+    - Either way, the gradients end up cleared (None or zeros).
+
+    You may use clip_grad_norm_, but not torch.amp.GradScaler.
+
+    Example: .grad [24, 32] with loss_scale 8 and max_norm 1 steps on [0.6, 0.8] and gives True.
+    """
+    groups = optimizer.param_groups
+    parameters = [p for group in groups for p in group["params"] if p.grad is not None]
+    for parameter in parameters:
+        parameter.grad /= loss_scale
+    finite = all(parameter.grad.isfinite().all() for parameter in parameters)
+    if finite:
+        clip_grad_norm_(parameters, max_norm)
+        optimizer.step()
+        if scheduler is not None:
+            scheduler.step()
+    optimizer.zero_grad()
+    return finite
+
+
+# %% [markdown]
+r"""
+**See it.** Your step trains the model, beside two of the faults. All three runs start with a scale that overflows.
+"""
+
+# %%
+demos.plot_orders(scaled_optimizer_step)
+
+# %% [markdown]
+r"""
+## 5. Updates that are rounded away
+
+So far the weights were float32. The puzzle's were bfloat16, and there the weak point is the last operation of the update,
+$\theta + \Delta\theta$. Both numbers are in range, but their sum must land on the grid around $\theta$.
+
+**Predict.** A bfloat16 weight takes 100 steps of −0.001. Where does it end if it starts at 1? At 0.4? At 0.02?
+"""
+
+# %%
+rows = []
+for start in [1.0, 0.4, 0.02]:
+    row = {"start": start}
+    for name in ["float32", "bfloat16"]:
+        weight = torch.tensor(start, dtype=formats[name])
+        for _ in range(100):
+            weight -= 0.001
+        row[f"end in {name}"] = weight.item()
+    rows.append(row)
+show_table(rows)
+
+# %% [markdown]
+r"""
+Just below 1 the gap is $2^{-8} \approx 0.004$. A step of less than half a gap rounds back to where it began, and leaves no
+trace for the next step to build on. At 0.4 the step is just *over* half a gap, so it is rounded up to a whole one and the
+weight moves too fast. Near 0 the grid is fine enough.
+
+That solves the puzzle. AdamW moves each weight by about the learning rate, 0.001, whatever its gradient. The weights near
+0 could take such a step, and the norm weights at 1 never could. A loss scale cannot help: it is gone before the step.
+
+The repair is a float32 **master copy** of each weight. The optimizer updates the master, and the model gets the master's
+rounded value for the next forward pass.
+
+### Exercise 4: master weights
+"""
+
+
+# %% tags=["exercise"]
+class MasterWeights:
+    """Float32 copies of a 16-bit model's parameters, for the optimizer to work on.
+
+    keeper = MasterWeights(model.parameters())
+    optimizer = torch.optim.AdamW(keeper.masters)
+    for batch in batches:
+        loss_of(model, batch).backward()
+        keeper.step(optimizer)
+    """
+
+    def __init__(self, parameters: Iterable[torch.nn.Parameter]) -> None:
+        """Set the attribute `masters`: a list with a float32 copy of each parameter, in order.
+
+        - `parameters` may be a generator. Each one is float16, bfloat16 or float32.
+        - A master is a leaf tensor, and shares no memory with its parameter.
+        """
+        self.parameters = list(parameters)
+        self.masters = [parameter.detach().float().clone() for parameter in self.parameters]
+
+    def step(self, optimizer: torch.optim.Optimizer, loss_scale: float = 1.0) -> None:
+        """Update the masters from the parameters' gradients, and the parameters from the masters.
+
+        - `optimizer` holds the masters. It steps once, on the gradients divided by `loss_scale`.
+          A quotient that is too small for 16 bits must not be lost.
+        - A parameter whose `.grad` is None takes no part in this step.
+        - Afterwards each parameter holds its master's value, rounded to the parameter's own
+          dtype, and its `.grad` is None.
+
+        The gradients are finite, and need no clipping.
+        """
+        pairs = list(zip(self.parameters, self.masters, strict=True))
+        for parameter, master in pairs:
+            master.grad = None if parameter.grad is None else parameter.grad.float() / loss_scale
+        optimizer.step()
+        with torch.no_grad():
+            for parameter, master in pairs:
+                parameter.copy_(master)
+                parameter.grad = None
+
+
+# %% [markdown]
+r"""
+**See it.** This is the puzzle's run again, now also with your masters.
+"""
+
+# %%
+demos.plot_master_weights(MasterWeights)
+
+# %% [markdown]
+r"""
+The model's weight still lives on the bfloat16 grid, but now it climbs it, one gap whenever the master has gone far enough.
+The loss falls in all three runs, which is why this fault gets shipped.
+
+Autocast gives you the same thing for free: its float32 weights *are* the masters. Either way the float32 copy is back, so
+mixed precision saves memory on activations, and not on the weights or the optimizer's state.
+
+## 6. Cross-check against PyTorch
+
+Your scaler and your step now train one model, while `torch.amp.GradScaler` trains its twin. The second half of the loop is
+the recipe to use in your own code.
+"""
+
+# %%
+if ready(DynamicLossScaler, scaled_optimizer_step):
+    yours, torchs = demos.fresh_model(), demos.fresh_model()
+    your_optimizer = torch.optim.SGD(yours.parameters(), lr=0.1, momentum=0.9)
+    optimizer = torch.optim.SGD(torchs.parameters(), lr=0.1, momentum=0.9)
+    your_scaler = DynamicLossScaler(init_scale=2.0**20, growth_interval=3)
+    scaler = torch.amp.GradScaler("cpu", init_scale=2.0**20, growth_interval=3)
+
+    rows = []
+    for index in range(10):
+        (demos.batch_loss(yours, index, autocast=torch.float16) * your_scaler.scale).backward()
+        applied = scaled_optimizer_step(your_optimizer, your_scaler.scale, 1.0)
+        your_scaler.update(applied)
+
+        scaler.scale(demos.batch_loss(torchs, index, autocast=torch.float16)).backward()
+        scaler.unscale_(optimizer)
+        clip_grad_norm_(torchs.parameters(), 1.0)
+        scaler.step(optimizer)  # Skips, without telling you, if unscale_ saw an inf or NaN.
+        scaler.update()
+        optimizer.zero_grad()
+
+        apart = ud.global_norm(demos.weights_of(yours) - demos.weights_of(torchs))
+        rows.append(
+            {"attempt": index, "applied": applied, "your next scale": int(your_scaler.scale)}
+            | {"PyTorch's": int(scaler.get_scale()), "distance between the models": apart}
+        )
+    show_table(rows)
+
+# %% [markdown]
+r"""
+The scales agree on every attempt. The distance is 0 if you clipped with `clip_grad_norm_`. Another formula rounds
+differently, and float16 magnifies that a little.
+
+### Keep it: `UpdateMonitor`
+
+Given a `scaler=`, the library's monitor does the four actions in order and records each skip. It also counts the weights
+that an update left exactly as they were, so it would have shown the puzzle's fault on the first update.
+"""
+
+# %%
+rows = []
+for name in ["float32", "bfloat16"]:
+    model = demos.fresh_model(formats[name])
+    adamw = torch.optim.AdamW(model.parameters(), lr=0.001)
+    monitor = ud.UpdateMonitor(model, adamw, per_layer=True)
+    targets = ud.count_valid_targets(demos.training_batch(0)["labels"])
+    monitor.backward(demos.batch_loss(model), valid_targets=targets)
+    layer = monitor.step().layers["model.norm"]
+    rows.append(
+        {"weights": name, "last norm layer: ‖g‖": layer.gradient_norm}
+        | {"‖Δθ‖": layer.parameter_delta_norm, "unmoved_fraction": layer.unmoved_fraction}
+    )
+show_table(rows)
+
+# %% [markdown]
+r"""
+## What this does not show
+
+- **Speed.** The point of 16 bits is a GPU's faster matrix products. A CPU without 16-bit instructions is slower in them,
+  and autocast chooses its operations differently on each kind of device.
+- We shrank the loss to stand for a large batch. How much underflows in your model is something to measure.
+- float32 has a grid too. It rounds updates away in the same manner, at steps $2^{16}$ times smaller.
+- A finite, unrounded update is not yet a useful one. Lesson 06 takes that up.
+
+## Further reading
+
+- PyTorch's [mixed precision examples](https://docs.pytorch.org/docs/stable/notes/amp_examples.html): `GradScaler` with
+  clipping and with accumulation.
+- PyTorch Lightning, [issue 9694](https://github.com/Lightning-AI/pytorch-lightning/issues/9694): clipping before
+  unscaling, in a real trainer.
+- Speculators, [pull request 765](https://github.com/vllm-project/speculators/pull/765): released models whose norm weights
+  were all still exactly 1.
+"""

@@ -1,0 +1,168 @@
+"""The real training behind this lesson's tables and figures.
+
+The model and its batches are very small, because a CPU without 16-bit instructions emulates them.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import clip_grad_norm_, parameters_to_vector
+
+from update_dynamics import global_norm
+from update_dynamics.experiment.corpus import builtin_paragraphs
+from update_dynamics.experiment.tiny import text_batch, tiny_model
+
+ADAMW_UPDATES = 60
+SGD_UPDATES = 40
+SGD_RATE = 0.3
+CLIP_LIMIT = 1.0
+FIRST_SCALE = 2.0**22  # Too high on purpose, so that a short run meets overflows.
+GROWTH_INTERVAL = 6
+
+
+@cache
+def _first_model() -> nn.Module:
+    return tiny_model(hidden_size=32, intermediate_size=64, num_hidden_layers=1)
+
+
+def fresh_model(dtype: torch.dtype = torch.float32) -> nn.Module:
+    """A one-layer Llama with random weights of this dtype. Every copy starts alike."""
+    model = copy.deepcopy(_first_model())
+    for parameter in model.parameters():
+        parameter.data = parameter.data.to(dtype)
+    return model
+
+
+@cache
+def training_batch(index: int) -> dict[str, Tensor]:
+    paragraphs = builtin_paragraphs()
+    return text_batch([paragraphs[index + 100 * row] for row in range(4)], max_length=24)
+
+
+def batch_loss(model: nn.Module, index: int = 0, autocast: torch.dtype | None = None) -> Tensor:
+    """The mean loss on batch number `index`, with 16-bit matrix products if `autocast` is set."""
+    with torch.autocast("cpu", dtype=autocast, enabled=autocast is not None):
+        return model(**training_batch(index)).loss
+
+
+def weights_of(model: nn.Module) -> Tensor:
+    return parameters_to_vector(model.parameters()).detach().double()
+
+
+def scaled_gradient(factor: float, autocast: torch.dtype | None = None) -> Tensor:
+    """The gradient of `factor` times the loss, for all parameters, as one vector."""
+    model = fresh_model()
+    loss = factor * batch_loss(model, autocast=autocast)
+    return parameters_to_vector(torch.autograd.grad(loss, list(model.parameters())))
+
+
+def logit_gradient(factor: float) -> Tensor:
+    """The first gradient that the backward pass makes, in float32."""
+    output = fresh_model()(**training_batch(0))
+    return torch.autograd.grad(factor * output.loss, output.logits)[0]
+
+
+def adamw_run(
+    dtype: torch.dtype, master_weights: Callable[..., Any] | None = None
+) -> tuple[nn.Module, list[float], Tensor]:
+    """The trained model, each update's loss, and the last norm layer's weights over time."""
+    model: Any = fresh_model(dtype)
+    keeper = master_weights(model.parameters()) if master_weights else None
+    stepped = keeper.masters if keeper else model.parameters()
+    optimizer = torch.optim.AdamW(stepped, lr=1e-3, weight_decay=0.0)
+    losses, history = [], []
+    for index in range(ADAMW_UPDATES):
+        history.append(model.model.norm.weight.detach().double())
+        if not keeper:
+            optimizer.zero_grad()
+        loss = batch_loss(model, index)
+        loss.backward()
+        losses.append(loss.item())
+        if keeper:
+            keeper.step(optimizer)
+        else:
+            optimizer.step()
+    return model, losses, torch.stack(history)
+
+
+plain_adamw_run = cache(adamw_run)
+
+
+def apply_in_order(order: Sequence[str], optimizer: Any, scale: float, limit: float) -> bool:
+    """Do the named actions one after another. Return whether every check was passed."""
+    parameters = optimizer.param_groups[0]["params"]
+    gradients = [parameter.grad for parameter in parameters]
+    actions: dict[str, Callable[[], object]] = {
+        "unscale": lambda: [gradient.div_(scale) for gradient in gradients],
+        "clip": lambda: clip_grad_norm_(parameters, limit),
+        "step": optimizer.step,
+    }
+    if unknown := set(order) - {"check", *actions}:
+        raise ValueError(f"Use unscale, check, clip and step, not {', '.join(sorted(unknown))}.")
+    finite = True
+    for name in order:
+        if name == "check":
+            finite = all(gradient.isfinite().all() for gradient in gradients)
+        elif finite:
+            actions[name]()
+    optimizer.zero_grad()
+    return finite
+
+
+def distance_moved(order: str, *, loss_factor: float = 1.0, scale: float = 1024.0) -> float:
+    """‖Δθ‖ of one float16 SGD update, at rate 0.1 and limit 5, with the actions in this order."""
+    model = fresh_model()
+    before = weights_of(model)
+    (batch_loss(model, autocast=torch.float16) * loss_factor * scale).backward()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    apply_in_order(order.replace(",", " ").split(), optimizer, scale, limit=5.0)
+    return global_norm(weights_of(model) - before)
+
+
+class TorchScaler:
+    """torch.amp.GradScaler's choice of scale, behind the interface of the lesson's exercise."""
+
+    def __init__(self, init_scale: float, **settings: Any) -> None:
+        self._scaler = torch.amp.GradScaler("cpu", init_scale=init_scale, **settings)
+        self._scaler.scale(torch.ones(()))  # It makes its state on first use.
+        self._probe = nn.Parameter(torch.zeros(()))
+        self._optimizer = torch.optim.SGD([self._probe])
+
+    @property
+    def scale(self) -> float:
+        return self._scaler.get_scale()
+
+    def update(self, finite: bool) -> None:
+        self._probe.grad = torch.tensor(0.0 if finite else torch.inf)
+        self._scaler.unscale_(self._optimizer)
+        self._scaler.update()
+
+
+def in_order(order: str) -> Callable[[Any, float, float], bool]:
+    return lambda optimizer, scale, limit: apply_in_order(order.split(), optimizer, scale, limit)
+
+
+def sgd_run(
+    scaler_class: Callable[..., Any], step: Callable[[Any, float, float], bool]
+) -> list[dict[str, float]]:
+    """Train under float16 autocast, and keep the loss, the scale and the fate of each attempt."""
+    model = fresh_model()
+    optimizer = torch.optim.SGD(model.parameters(), lr=SGD_RATE)
+    scaler = scaler_class(init_scale=FIRST_SCALE, growth_interval=GROWTH_INTERVAL)
+    attempts = []
+    for index in range(SGD_UPDATES):
+        loss, scale = batch_loss(model, index, torch.float16), float(scaler.scale)
+        (loss * scale).backward()
+        applied = step(optimizer, scale, CLIP_LIMIT)
+        scaler.update(applied)
+        attempts.append({"loss": loss.item(), "scale": scale, "applied": applied})
+    return attempts
+
+
+@cache
+def torch_sgd_run(order: str = "unscale check clip step") -> list[dict[str, float]]:
+    return sgd_run(TorchScaler, in_order(order))
