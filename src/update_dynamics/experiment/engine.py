@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..monitor import UpdateMonitor
-from .devices import Cost, is_out_of_memory, measured_cost, seeded
+from ..monitor import UpdateMonitor, UpdateRecord
+from .devices import MIB, Cost, is_out_of_memory, measured_cost, seeded
 from .inputs import Batch, Inputs
 from .results import COMPLETED, NON_FINITE, OUT_OF_MEMORY, WHOLE_MODEL, is_number
 from .settings import Candidate, Settings
@@ -30,6 +30,8 @@ class Engine:
         self._device = torch.device(settings.device)
         # Kept in the host's memory, where it does not count towards a GPU's peak.
         self._start = [tensor.detach().to("cpu", copy=True) for tensor in self._tensors()]
+        # A collection takes longer than a small model's whole run on the CPU.
+        self._memory_counts = settings.on_cuda or sum(t.nbytes for t in self._start) > 64 * MIB
         model.to(self._device)
         self.held_out_loss_before = self._held_out_loss()
 
@@ -98,7 +100,8 @@ class Engine:
     def _restart(self, candidate: Candidate, *, measure_every: int | None) -> UpdateMonitor:
         """Undo all that has been done: the first weights, no gradients and a new optimizer."""
         self._model.zero_grad()
-        gc.collect()  # Frees the previous optimizer's state, which would count towards the peak.
+        if self._memory_counts:
+            gc.collect()  # An earlier optimizer or a failed update may be held by a cycle.
         with torch.no_grad():
             for tensor, start in zip(self._tensors(), self._start, strict=True):
                 tensor.copy_(start)
@@ -109,7 +112,7 @@ class Engine:
             self._model, optimizer, max_norm=candidate.max_grad_norm, measure_every=measure_every
         )
 
-    def _update(self, monitor: UpdateMonitor, batch: Batch) -> Any:
+    def _update(self, monitor: UpdateMonitor, batch: Batch) -> UpdateRecord:
         monitor.backward(self._loss(batch), valid_targets=batch.valid_targets)
         return monitor.step()
 
@@ -133,7 +136,7 @@ class Engine:
 def _where_non_finite(updates: list[Update]) -> str:
     if updates[-1]["finite"]:
         return "the held-out loss after the last update was not finite"
-    return f"update {len(updates)} was not finite"
+    return f"{updates[-1]['nonfinite_tensor']} was not finite in update {len(updates)}"
 
 
 def _summarize(updates: list[Update], status: str) -> dict[str, Any]:

@@ -111,13 +111,14 @@ def _load(settings: Settings) -> Subject:
     }
     try:
         tokenizer = AutoTokenizer.from_pretrained(place, **options)
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             place, dtype=getattr(torch, settings.dtype), output_loading_info=True, **options
         )
     except Exception as error:  # The hub, tokenizers and safetensors share no error class.
         if is_out_of_memory(error):
             raise
         raise _cannot_load(settings, error) from error
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise UserError(
             f"{settings.model_id} has no weights for {missing[0]}, which would start out random. "

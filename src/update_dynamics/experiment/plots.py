@@ -34,7 +34,8 @@ def plot_result(result: Result) -> Figure:
         else:
             panel.set_title(f"{title} ({summary.rpartition('_')[2]})")
             drawn = _draw_bars(panel, compared, summary, colours)
-        if key != "loss" and any(value > 0 for value in drawn):
+        positive = [value for value in drawn if value > 0]
+        if positive and max(positive) > 10 * min(positive):
             panel.set_yscale("log")
     held_out.set_title("Held-out loss after training")
     _draw_held_out(held_out, compared, colours)

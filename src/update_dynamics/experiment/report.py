@@ -131,8 +131,6 @@ def describe_comparison(first: Result, second: Result) -> str:
         else "Comparable: every fixed condition is the same."
     )
     columns = {
-        "rate": ("learning_rate", ".3g"),
-        "limit": ("max_grad_norm", ".3g"),
         "last loss": ("loss_end", ".3f"),
         "change": ("parameter_delta_norm_median", ".2e"),
     }
@@ -142,12 +140,13 @@ def describe_comparison(first: Result, second: Result) -> str:
     if HARDWARE not in differing:
         columns |= {"ms": ("median_step_ms", ",.1f"), "MiB": ("peak_allocated_mb", ",.0f")}
     figures = [
-        [f"{result['run_label']}: {one['name']}"]
+        [f"{result['run_label']}: {one['name']}", number(one["learning_rate"])]
+        + [number(one["max_grad_norm"], missing="none")]
         + [number(one.get(key), spec) for key, spec in columns.values()]
         for result in (first, second)
         for one in completed_metrics(result)
     ]
-    return "\n\n".join([*parts, table(("candidate", *columns), figures)])
+    return "\n\n".join([*parts, table(("candidate", "rate", "limit", *columns), figures)])
 
 
 def _columns(result: Result, columns: dict[str, Callable[[Metrics], str]]) -> str:

@@ -1,0 +1,147 @@
+import signal
+import subprocess
+import sys
+from importlib.metadata import PackageNotFoundError, packages_distributions, requires
+
+import pytest
+import torch
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from support.benchmark import ROOT, python
+from typer.testing import CliRunner
+
+from update_dynamics._errors import UserError
+from update_dynamics.cli import app
+from update_dynamics.experiment.locations import COURSE_MARKER, RESULTS_FOLDER
+from update_dynamics.experiment.results import completed_metrics, load_result
+
+TINY = ["--model", "tiny", "--device", "cpu", "--seq-len", "16", "--repeat-steps", "2"]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def bench(*arguments):
+    outcome = CliRunner().invoke(app, ["bench", *arguments], catch_exceptions=False)
+    assert outcome.exit_code == 0, outcome.output
+    return outcome.stdout
+
+
+def test_a_run_is_stored_under_the_course_folder_and_can_be_shown_again(tmp_path, monkeypatch):
+    (tmp_path / COURSE_MARKER).touch()
+    (tmp_path / "sub").mkdir()
+    monkeypatch.chdir(tmp_path / "sub")
+    printed = bench(*TINY, "--label", "first")
+    result = load_result(tmp_path / RESULTS_FOLDER / "train-update-dynamics_first.json")
+    assert [tuple(one.values()) for one in result["workload"]["candidates"]] == [
+        ("reference", 1e-4, 1.0),
+        ("high_lr_no_clip", 2e-3, None),
+        ("high_lr_clipped", 2e-3, 1.0),
+    ]
+    assert printed.endswith(bench("--show", "first"))
+    with pytest.raises(UserError, match="never overwritten"):
+        bench("--label", "first")
+
+
+def test_own_text_and_candidates_are_used_and_two_runs_are_compared(tmp_path):
+    (tmp_path / "train.txt").write_text("one line\n\nand another\n")
+    (tmp_path / "held.txt").write_text("one line\nunseen\n")
+    own = [*TINY, "--text", "train.txt", "--held-out", "held.txt", "--results-dir", "out"]
+    bench(*own, "--label", "a", "--candidate", "slow:1e-3:0.5")
+    bench(*own, "--label", "b", "--candidate", "fast:0.1")
+    workload = load_result("a", "out")["workload"]
+    assert workload["prompts"] == ["one line", "and another"]
+    assert workload["held_out_valid_targets"] == len("unseen") - 1
+    compared = bench("--compare", "a", "b", "--results-dir", "out")
+    assert "every fixed condition is the same" in compared
+    assert "a: slow" in compared and "b: fast" in compared
+
+
+def test_a_dry_run_prints_the_default_plan_and_writes_nothing(tmp_path):
+    plan = bench("--dry-run")
+    for part in ("Qwen/Qwen2.5-0.5B at main", "sgd in float32 on cuda, seed 42", "2 x 128"):
+        assert part in plan
+    assert "total on cuda" in plan
+    assert not list(tmp_path.iterdir())
+
+
+def test_without_cuda_it_refuses_rather_than_use_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(UserError, match="--device cpu"):
+        bench("--model", "tiny")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--show", "a", "--dry-run"], ["--plot", "a.pdf"], ["--label", ""]]
+)
+def test_options_that_cannot_work_are_refused_before_the_run(tmp_path, arguments):
+    with pytest.raises(UserError):
+        bench(*TINY, *arguments)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_keeps_the_finished_candidates():
+    many = [f"--candidate=c{number}:1e-3" for number in range(200)]
+    command = [sys.executable, "-m", "update_dynamics", "bench", *TINY, *many, "--label", "cut"]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A test run that was started in the background passes on an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        next(line for line in process.stderr if "completed" in line)
+        process.send_signal(signal.SIGINT)
+        assert "Finished candidates are in" in process.stderr.read()
+    assert process.returncode == 130
+    assert 1 <= len(completed_metrics(load_result("cut"))) < 200
+
+
+def with_their_requirements(names):
+    found, pending = set(), [Requirement(name) for name in names]
+    while pending:
+        wanted = pending.pop()
+        if (name := canonicalize_name(wanted.name)) in found:
+            continue
+        found.add(name)
+        try:
+            listed = [Requirement(line) for line in requires(name) or []]
+        except PackageNotFoundError:
+            continue
+        extras = [{"extra": extra} for extra in wanted.extras | {""}]
+        pending += [r for r in listed if not r.marker or any(map(r.marker.evaluate, extras))]
+    return found
+
+
+@pytest.mark.slow
+def test_a_bare_checkout_runs_bench_doctor_and_the_cuda_tests(tmp_path):
+    allowed = with_their_requirements(["torch", "transformers", "typer", "rich", "matplotlib"])
+    allowed |= with_their_requirements(["pytest"]) | {"update-dynamics"}
+    absent = [
+        module
+        for module, owners in packages_distributions().items()
+        if not allowed & set(map(canonicalize_name, owners)) and module.isidentifier()
+    ]
+    assert {"nbformat", "jupytext", "psutil", "IPython"} <= set(absent)
+
+    def bare(module, *arguments, cwd=tmp_path):
+        # None in sys.modules makes both `import` and `find_spec` act as if it were not installed.
+        code = (
+            f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}));"
+            f"runpy.run_module({module!r}, run_name='__main__', alter_sys=True)"
+        )
+        outcome = python("-c", code, *arguments, cwd=cwd, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+        assert outcome.returncode == 0, outcome.stdout + outcome.stderr
+        return outcome.stdout
+
+    assert "Lowest held-out loss" in bare("update_dynamics", "bench", *TINY, "--plot", "run.png")
+    assert (tmp_path / "run.png").read_bytes().startswith(b"\x89PNG")
+    assert "status=ok" in bare("update_dynamics", "doctor", "--profile", "TRAIN-CPU")
+    summary = bare("pytest", "-m", "cuda", "-pno:cacheprovider", "tests/experiment", cwd=ROOT)
+    assert ("passed" if torch.cuda.is_available() else "skipped") in summary
