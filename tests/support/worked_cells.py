@@ -1,0 +1,19 @@
+"""Running a lesson's worked cells in this process, to test what they compute and print."""
+
+import io
+from contextlib import redirect_stdout
+from types import SimpleNamespace
+
+import torch
+
+
+def run_worked_cells(lesson):
+    """The notebook's variables after its last cell, and all that it printed as `printed`."""
+    variables, output = {"__name__": "__main__"}, io.StringIO()
+    with redirect_stdout(output), torch.random.fork_rng(devices=[]):
+        for cell in lesson.cells:
+            if cell.role not in ("text", "check"):
+                exec(cell.solution or cell.source, variables)
+    # Tables are padded to line up, which is of no interest to a test.
+    printed = "\n".join(" ".join(line.split()) for line in output.getvalue().splitlines())
+    return SimpleNamespace(**variables, printed=printed)
