@@ -1,0 +1,83 @@
+"""The model, the text and the real training behind this lesson's tables and figures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+from update_dynamics import UpdateMonitor
+from update_dynamics.experiment.corpus import builtin_paragraphs, split_paragraphs
+from update_dynamics.experiment.tiny import text_batch, tiny_model
+
+UPDATES, SPIKE_AT, SPIKE_FACTOR = 80, 15, 1000.0
+_TRAINING, _HELD_OUT = split_paragraphs(builtin_paragraphs())
+
+
+def new_model() -> nn.Module:
+    """An untrained Llama of one layer. Every one starts alike."""
+    return tiny_model(num_hidden_layers=1)
+
+
+def batch_loss(model: nn.Module, index: int) -> Tensor:
+    """The loss on a numbered batch. All batches have equally many targets."""
+    return model(**text_batch(_TRAINING[8 * index : 8 * index + 8], max_length=24)).loss
+
+
+def flat_weights(model: nn.Module) -> Tensor:
+    return nn.utils.parameters_to_vector(model.parameters()).detach()
+
+
+def flat_gradient(model: nn.Module, index: int) -> Tensor:
+    return nn.utils.parameters_to_vector(
+        torch.autograd.grad(batch_loss(model, index), list(model.parameters()))
+    )
+
+
+@dataclass
+class Curves:
+    changes: list[float] = field(default_factory=list)
+    held_out: dict[int, float] = field(default_factory=dict)  # By the number of updates done.
+
+
+def adamw_run(
+    schedule: Callable[[int], float], *, max_norm: float | None = None, spike: bool = False
+) -> Curves:
+    model, curves = new_model(), Curves()
+    optimizer = torch.optim.AdamW(model.parameters())
+    monitor = UpdateMonitor(model, optimizer, max_norm=max_norm)
+    held_out = text_batch(_HELD_OUT[:32], max_length=24)
+    for done in range(UPDATES + 1):
+        if done % 5 == 0:
+            with torch.no_grad():
+                curves.held_out[done] = model(**held_out).loss.item()
+        if done < UPDATES:
+            optimizer.param_groups[0]["lr"] = schedule(done)
+            factor = SPIKE_FACTOR if spike and done == SPIKE_AT else 1.0
+            (batch_loss(model, done) * factor).backward()
+            curves.changes.append(monitor.step().parameter_delta_norm or 0.0)
+    return curves
+
+
+@cache
+def spike_runs() -> dict[str, Curves]:
+    return {
+        "no spike": adamw_run(lambda _: 3e-3),
+        "spike": adamw_run(lambda _: 3e-3, spike=True),
+        "spike, clipped": adamw_run(lambda _: 3e-3, spike=True, max_norm=1.0),
+    }
+
+
+def valley_loss(point: Tensor) -> Tensor:
+    """A bowl that is 40 times as curved across as it is along. The coordinates come first."""
+    return (point[0] ** 2 + 40 * point[1] ** 2) / 2
+
+
+def valley_path(step: Callable[..., tuple[Tensor, Tensor]], momentum: float) -> Tensor:
+    path, velocity = [torch.tensor([-10.0, 1.0])], torch.zeros(2)
+    for _ in range(30):
+        gradient = torch.func.grad(valley_loss)(path[-1])
+        point, velocity = step(path[-1].clone(), gradient, velocity, lr=0.04, momentum=momentum)
+        path.append(point)
+    return torch.stack(path)
