@@ -1,6 +1,6 @@
 """What UpdateMonitor adds to a training step, in time and in memory.
 
-    python benchmarks/monitor_cost.py [--device cuda] [--rounds 20] [--out FILE.json]
+    python benchmarks/monitor_cost.py [--device cuda] [--rounds 10] [--out FILE.json]
 
 Five loops take turns on one SmolLM2-135M with fused AdamW, in a rotating order. The forward and
 backward passes are the same in all of them and vary by more than the monitor costs, so the update
@@ -38,7 +38,7 @@ SHAPE: dict[str, Any] = {
     "tie_word_embeddings": True,
 }
 BATCH = (2, 128)
-# Low enough that every update is clipped, which is the monitor's more costly case.
+# Low enough that every update is clipped.
 MAX_NORM = 0.01
 LEARNING_RATE = 1e-6
 MIB = 1 << 20
@@ -193,7 +193,7 @@ def hardware(device: torch.device) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--rounds", type=int, default=20, help="a multiple of 10")
+    parser.add_argument("--rounds", type=int, default=10, help="a multiple of 10")
     parser.add_argument("--random-weights", action="store_true", help="always so on CUDA")
     parser.add_argument("--out", type=Path, help="also write the result to this file")
     options = parser.parse_args()

@@ -7,9 +7,7 @@ def kernels(request, monkeypatch):
     from update_dynamics.monitor import stepping, sums
 
     if request.param == "batched":
-        for module in (sums, stepping):
-            monkeypatch.setattr(module, "is_batched", lambda tensor: True)
+        monkeypatch.setattr(sums, "is_batched", lambda tensor: True)
     monkeypatch.setattr(sums, "_CPU_BLOCK", 1024)
     monkeypatch.setattr(sums, "DEVICE_BLOCK", 1024)
-    monkeypatch.setattr(stepping, "_CPU_SLICE_BYTES", 2000)
-    monkeypatch.setattr(stepping, "_DEVICE_SLICE_BYTES", 2000)
+    monkeypatch.setattr(stepping, "_SLICE_BYTES", 2000)

@@ -78,6 +78,26 @@ def test_every_optimizer_trains_bit_for_bit_as_without_the_monitor(name):
     assert (record.attempt, record.step, record.applied, record.clip_scale) == (3, 3, True, 1)
 
 
+@pytest.mark.parametrize("every", [1, None])
+@pytest.mark.parametrize("name", ["SGD-fused", "Adam-fused", "AdamW-fused", "AdamW", "RMSprop"])
+def test_a_clipped_update_is_that_of_torchs_own_clipping(name, every):
+    model, twin = small_model(), small_model()
+    optimizer, twin_optimizer = (OPTIMIZERS[name](m.parameters(), lr=1e-3) for m in (model, twin))
+    monitor = UpdateMonitor(model, optimizer, max_norm=0.2, measure_every=every)
+    for seed in range(3):
+        monitor.backward(loss_on(model, seed), 8)
+        assert monitor.step().clip_scale < 0.5
+        loss_on(twin, seed).backward()
+        nn.utils.clip_grad_norm_(twin.parameters(), 0.2)
+        twin_optimizer.step()
+        twin_optimizer.zero_grad()
+    # Adam's weights hardly depend on the gradient's scale, but its state does.
+    states = (each.state_dict()["state"] for each in (optimizer, twin_optimizer))
+    torch.testing.assert_close(*states, rtol=1e-4, atol=1e-8)
+    torch.testing.assert_close(weights(model), weights(twin), rtol=0, atol=1e-6)
+    assert not hasattr(optimizer, "grad_scale")
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
 @pytest.mark.parametrize("rate", [1e-3, 30.0])
 def test_weights_of_other_precisions(dtype, rate):

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from update_dynamics import UpdateMonitor
-from update_dynamics.monitor import stepping, sums
+from update_dynamics.monitor import sums
 
 MIB = 1 << 20
 
@@ -47,8 +47,7 @@ class HostReads(TorchFunctionMode):
 
 @pytest.fixture
 def as_on_a_device(monkeypatch):
-    for module in (sums, stepping):
-        monkeypatch.setattr(module, "is_batched", lambda tensor: True)
+    monkeypatch.setattr(sums, "is_batched", lambda tensor: True)
 
 
 def peak_mib(kind, dtype=torch.float32, **settings):

@@ -26,6 +26,7 @@ STRATEGIES = [
     "fsdp2, no_sync",
     "fsdp2, scaler",
     "fsdp2, replicated",
+    "fsdp2, root only",
 ]
 # For each update: the counts of rank 0's micro-batches, those of rank 1's, and rank 1's fault.
 UPDATES = [
@@ -72,7 +73,8 @@ def parallel(model, strategy):
     shape = (2, 1) if "replicated" in strategy else (1, 2)
     mesh = dist.init_device_mesh("cpu", shape, mesh_dim_names=("replicate", "shard"))
     mesh = mesh if "replicated" in strategy else mesh["shard"]
-    fully_shard(model[0], mesh=mesh)
+    if "root only" not in strategy:
+        fully_shard(model[0], mesh=mesh)
     return fully_shard(model, mesh=mesh)
 
 
@@ -88,6 +90,8 @@ def train(strategy, log=None):
     inner = new_model()
     model = inner if "one" in strategy else parallel(inner, strategy)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, weight_decay=0.1)
+    with torch.no_grad():
+        model(examples(1)[0])  # An evaluation leaves FSDP2's root module unsharded.
     scaler = torch.amp.GradScaler("cpu", enabled="scaler" in strategy, growth_interval=2)
     given = {"process_group": dist.group.WORLD} if "given" in strategy else {}
     settings = {"max_norm": 0.5, "scaler": scaler, "log": log, "per_layer": True}

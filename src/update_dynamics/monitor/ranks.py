@@ -20,7 +20,8 @@ class Ranks:
     """
 
     def __init__(self, model: nn.Module, group: Any = None) -> None:
-        self.sharded = any(map(is_distributed, model.parameters()))
+        # After a forward pass alone, FSDP2's root module shows whole parameters and no shards.
+        self.sharded = hasattr(model, "reshard") or any(map(is_distributed, model.parameters()))
         if group is None and dist.is_available() and dist.is_initialized():
             group = _group_of(model, self.sharded)
         self.wrapped = group is not None

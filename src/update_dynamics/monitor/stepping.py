@@ -10,11 +10,10 @@ from torch.optim import SGD, Adam, AdamW, Optimizer
 from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 from ..core.shards import local_part
-from .sums import Change, changes, flat, is_batched, memory_order, multiply_, packed
+from .sums import SMALLEST_FACTOR, Change, changes, flat, memory_order, multiply_, packed
 
-# A CPU slice, with its gradients and optimizer state, stays in the cache from copy to comparison.
-_CPU_SLICE_BYTES = 4 << 20
-_DEVICE_SLICE_BYTES = 24 << 20
+# With the 32 MiB in which 16-bit weights are compared, this stays under 64 MiB.
+_SLICE_BYTES = 24 << 20
 _ALIGNMENT = 64
 
 
@@ -87,9 +86,7 @@ def measured_step(
     found = {}
     for group in optimizer.param_groups:
         stepped = [parameter for parameter in group["params"] if parameter.grad is not None]
-        on_device = any(map(is_batched, stepped))
-        limit = _DEVICE_SLICE_BYTES if on_device else _CPU_SLICE_BYTES
-        for part in packed(stepped, lambda parameter: local_part(parameter).nbytes, limit):
+        for part in packed(stepped, lambda parameter: local_part(parameter).nbytes, _SLICE_BYTES):
             snapshot.take(part)
             with _restricted(optimizer, group, part):
                 plain_step(optimizer, factor)
@@ -98,8 +95,28 @@ def measured_step(
 
 
 def plain_step(optimizer: Optimizer, factor: float) -> None:
-    multiply_(gradients_of(parameters_of(optimizer)), factor)
-    optimizer.step()
+    """Multiply the gradients by `factor` and step."""
+    gradients = gradients_of(parameters_of(optimizer))
+    if factor == 1 or factor < SMALLEST_FACTOR or not _divides_as_it_steps(optimizer, gradients):
+        multiply_(gradients, factor)
+        optimizer.step()
+        return
+    # GradScaler hands a fused optimizer its divisor this way. It saves a pass over the gradients.
+    divisor = torch.full((), 1 / factor, dtype=torch.float32, device=gradients[0].device)
+    try:
+        vars(optimizer)["grad_scale"] = divisor
+        optimizer.step()
+    finally:
+        del vars(optimizer)["grad_scale"]
+
+
+def _divides_as_it_steps(optimizer: Optimizer, gradients: list[Tensor]) -> bool:
+    return (
+        can_step_in_slices(optimizer)  # No hook or wrapper is there to see unclipped gradients.
+        and not isinstance(optimizer, SGD)
+        and all(group.get("fused") for group in optimizer.param_groups)
+        and all(type(each) is Tensor and each.dtype == torch.float32 for each in gradients)
+    )
 
 
 def can_step_in_slices(optimizer: Optimizer) -> bool:

@@ -27,6 +27,8 @@ _SHORT = 2 * _ROW
 _CPU_BLOCK = 1 << 20
 # Outside this range, squares may have overflowed or underflowed in float32.
 _TRUSTED_NORMS = (1e-13, 1e150)
+# A factor is rounded to float32, which has too few digits left near its smallest numbers.
+SMALLEST_FACTOR = 1e-30
 
 
 class Change(NamedTuple):
@@ -90,8 +92,7 @@ def multiply_(tensors: Iterable[Tensor], factor: float) -> None:
     """Multiply tensors of any layout in place."""
     if factor == 1:
         return
-    # The factor is rounded to float32, which has too few digits left near its smallest numbers.
-    factors = [math.sqrt(factor)] * 2 if factor < 1e-30 else [factor]
+    factors = [math.sqrt(factor)] * 2 if factor < SMALLEST_FACTOR else [factor]
     # A sparse tensor gets new values, so multiplying a detached alias would not reach it.
     parts = (local_part(tensor) if is_distributed(tensor) else tensor for tensor in tensors)
     for group, each in itertools.product(_grouped(parts, _kind), factors):
