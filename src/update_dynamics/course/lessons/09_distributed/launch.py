@@ -1,0 +1,103 @@
+"""Starting real ranks with torchrun from a notebook, and leaving nothing behind."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import cloudpickle
+import psutil
+
+from update_dynamics._errors import UserError
+from update_dynamics.course.notebook import demo_text
+
+TEXT = demo_text(__file__)["launch"]
+LOOPBACK = "127.0.0.1"
+
+
+def launch(answers: tuple[Any, ...] | None, *, time_limit: float = 300) -> dict[str, Any]:
+    """Run train_ranks.py on two ranks with these three functions, or with the naive ones."""
+    with TemporaryDirectory(prefix="update-dynamics-") as name:
+        folder = Path(name)
+        source = "naive" if answers is None else _pack(answers, folder / "answers.pickle")
+        with (folder / "log").open("wb") as log:
+            process = psutil.Popen(
+                _command(folder, source),
+                cwd=folder,
+                env=_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+            try:
+                status = process.wait(time_limit)
+            except psutil.TimeoutExpired:
+                raise UserError(TEXT["timeout"].format(seconds=time_limit)) from None
+            finally:
+                _stop(process)
+        if status:
+            raise UserError(TEXT["failed"].format(output=_cause(folder / "log")))
+        return json.loads((folder / "results.json").read_text(encoding="utf-8"))
+
+
+def _pack(answers: tuple[Any, ...], path: Path) -> str:
+    # cloudpickle sends a notebook's function by value, with the helpers and globals that it uses.
+    try:
+        path.write_bytes(cloudpickle.dumps(tuple(answers)))
+    except Exception as error:
+        raise UserError(TEXT["unsendable"].format(error=error)) from None
+    return str(path)
+
+
+def _command(folder: Path, answers: str) -> list[str]:
+    # torchrun and the ranks meet through files: torch's TCP store listens on every interface.
+    return [
+        *(sys.executable, "-m", "torch.distributed.run", "--nnodes=1", "--nproc-per-node=2"),
+        *("--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--rdzv-endpoint=launcher-store"),
+        *(f"--local-addr={LOOPBACK}", f"--log-dir={folder}"),
+        *("-m", f"{__package__}.train_ranks", f"--answers={answers}", "--out=results.json"),
+        f"--init-method=file:{'///' if os.name == 'nt' else '//'}{folder / 'rank-store'}",
+    ]
+
+
+def _environment() -> dict[str, str]:
+    addresses = psutil.net_if_addrs().items()
+    names = [name for name, own in addresses if any(each.address == LOOPBACK for each in own)]
+    if not names:
+        raise UserError(TEXT["no_loopback"])
+    # torchrun reads its options from PET_* variables too, which a cluster's notebook may have set.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PET_")}
+    return inherited | {
+        "GLOO_SOCKET_IFNAME": names[0],
+        "NCCL_SOCKET_IFNAME": names[0],
+        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+        "OMP_NUM_THREADS": "1",
+        # An answer may use a module that lies beside the notebook.
+        "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),
+    }
+
+
+def _stop(process: psutil.Popen) -> None:
+    """End torchrun and its ranks, which it starts in sessions of their own."""
+    family: list[psutil.Process] = [process]
+    with suppress(psutil.NoSuchProcess):
+        process.suspend()  # So that it starts no rank after we have listed them.
+        family += process.children(recursive=True)
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+    psutil.wait_procs(family, timeout=5)
+
+
+def _cause(log: Path) -> str:
+    """The end of each rank's traceback. torchrun's own, which follows, says only that one died."""
+    lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
+    ends = [[line for line in lines if line.startswith(f"[rank{rank}]")][-4:] for rank in (0, 1)]
+    # An error from before the ranks met carries no rank's name.
+    unnamed = [line for line in lines if re.match(r"[\w.]+(Error|Exception): .", line)]
+    return "\n".join(f"  {line[:200]}" for line in ends[0] + ends[1] or unnamed[:2] or lines[-8:])

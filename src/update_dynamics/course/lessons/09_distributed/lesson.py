@@ -1,0 +1,362 @@
+# %% [markdown]
+r"""
+# Lesson 09: The same update on several processes
+
+A training loop is correct on one process. You wrap the model in `DistributedDataParallel`, give half of each batch to a
+second process, and change nothing else. Both processes report the same gradient norm, and no error appears.
+**Is it still the same update?**
+
+After this lesson you can:
+
+- weight tokens across processes, so that the gradient does not depend on who got which text;
+- clip a gradient that no single process holds;
+- make every process step or skip together, and spot code that would hang;
+- run all three on real processes with `torchrun`, under DDP and FSDP2.
+
+**You need** token weighting, clipping and skipped updates (lessons 03, 05 and 06). **Time:** about 80 minutes. One CPU is
+enough; with two GPUs the real runs use them.
+
+There are three exercises. Fill in each TODO cell, run it, and run the `check` cell below it. `hint(...)` gives one more
+hint each time, and `solution(...)` shows a worked answer.
+"""
+
+# %% tags=["setup"]
+import math
+from collections.abc import Callable
+
+import torch
+
+import update_dynamics as ud
+from update_dynamics.course import check, hint, solution
+
+# %% [markdown]
+r"""
+The next cell really starts two processes with `torchrun`, so give it a little time. They talk only to each other, within
+this machine, and are gone when the cell ends. They train a very small Llama with the **naive** code: the one-process loop,
+unchanged. The table compares their first update with that of one process that takes the whole batch.
+"""
+
+# %%
+from update_dynamics.course.notebook import load_demos, ready
+
+demos = load_demos("09_distributed")
+naive = demos.run_on_two_ranks()
+demos.show_first_update(naive)
+
+# %% [markdown]
+r"""
+The two processes agree with each other, and both are wrong. The column of valid targets holds the clue.
+
+## 1. Ranks and collectives
+
+`torchrun` starts the *same script* several times. Each copy is a **rank**, numbered from 0, and their number is the
+**world size** $W$. Ranks share no variables. They exchange numbers through **collectives**: calls that all of them make
+together. This lesson needs just one.
+
+`all_reduce(tensor, op="sum")` waits for every rank to call it. Then it **overwrites** each rank's tensor with the
+element-wise `"sum"`, `"max"` or `"min"` of all of them. It has three rules:
+
+1. Every rank makes the same calls in the same order, with tensors of the same shape and dtype.
+2. Autograd does not see it.
+3. A sum passes NaN on, but the max or min of a NaN is not defined.
+
+Your functions will get `all_reduce` as an argument. It stands for `torch.distributed.all_reduce`, and for convenience it
+also returns the tensor. In the checks, one process plays all the ranks, so an answer that would hang is told so at once.
+(To do that it calls your function several times for each rank: a `print` in it will repeat.)
+
+**Predict.** What does each of three ranks return below, with the values 1, 2 and 6? And with 1, 0 and 6?
+"""
+
+
+# %%
+def largest_anywhere(value: float, all_reduce: Callable) -> float:
+    if value == 0:
+        return 0.0  # Nothing to contribute, so why wait?
+    shared = torch.tensor(value)
+    all_reduce(shared, op="max")
+    return shared.item()
+
+
+for values in ([1.0, 2.0, 6.0], [1.0, 0.0, 6.0]):
+    try:
+        print(values, "->", demos.simulate_ranks(largest_anywhere, [[value] for value in values]))
+    except demos.RanksDisagree as problem:
+        print(values, "->", problem)
+
+# %% [markdown]
+r"""
+Real ranks give no such message. They wait until a time limit ends the job, or pair the call with some *later* collective.
+So whether a rank reaches a collective must never depend on that rank's own data.
+
+PyTorch has two usual ways to spread a model over ranks. Both give each rank its own texts, and both **average** the ranks'
+gradients during `backward`.
+
+| | DDP (`DistributedDataParallel`) | FSDP2 (`fully_shard`) |
+|:--|:--|:--|
+| each rank keeps | a **replica**: all the weights | a **shard**: some rows of each weight, fetching the rest when needed |
+| after `backward` it has | the whole averaged gradient | its rows of the averaged gradient |
+| its optimizer updates | its own replica | its own shard |
+
+## 2. Token weighting across ranks
+
+Let rank $r$ have $n_r$ valid targets whose losses sum to $S_r$. The naive loop takes each rank's mean, and the wrapper
+averages those. One process takes one mean over everything:
+
+$$\text{naive: } \frac{1}{W}\sum_r \frac{S_r}{n_r} \qquad\qquad \text{one process: } \frac{\sum_r S_r}{\sum_r n_r}$$
+
+**Predict.** Rank 0 has one target, with loss 4. Rank 1 has three, each with loss 1. What do the two formulas give?
+"""
+
+# %%
+rank_losses = [torch.tensor([4.0]), torch.tensor([1.0, 1.0, 1.0])]
+print("naive:      ", torch.stack([losses.mean() for losses in rank_losses]).mean().item())
+print("one process:", torch.cat(rank_losses).mean().item())
+
+# %% [markdown]
+r"""
+This is lesson 03's mean of means, and it solves the puzzle: rank 0's few targets had as much say as all of rank 1's. The
+new difficulty is that you do not control the merge. The wrapper *will* average, so each rank must hand it a loss for which
+averaging is right.
+
+There is also a trap. `backward` contains collectives, so a rank with nothing to learn from must still run it.
+
+### Exercise 1: each rank's loss
+"""
+
+
+# %% tags=["exercise"]
+def rank_weighted_loss(
+    token_losses: torch.Tensor, valid: torch.Tensor, world_size: int, all_reduce: Callable
+) -> torch.Tensor:
+    """Return the scalar tensor on which this rank calls backward. Every rank calls this function.
+
+    `token_losses` holds this rank's finite float32 loss at each position, in any shape. `valid` is
+    a bool tensor of that shape, True at the targets. Shapes may differ from rank to rank.
+
+    - The result is the sum of THIS rank's valid losses, times a factor that all ranks share.
+    - Choose the factor so that the AVERAGE of the ranks' results is the mean loss over the valid
+      targets of all ranks.
+    - A rank with no valid target returns 0, even if no rank has one.
+    - The result, such a 0 too, is connected to `token_losses`, so that backward works.
+    - Leave `token_losses` and `valid` unchanged.
+
+    Example: valid losses [4] on rank 0 and [1, 1, 1] on rank 1 give 2.0 and 1.5.
+    """
+    count = valid.sum()
+    all_reduce(count)
+    return token_losses[valid].sum() * world_size / count.clamp(min=1)
+
+
+# %% [markdown]
+r"""
+**See it.** Two simulated ranks share a real batch, while rank 0's texts get shorter. With equal counts the naive loss is
+right, so a test on batches of fixed length never finds this fault.
+"""
+
+# %%
+demos.plot_weighting(rank_weighted_loss)
+
+# %% [markdown]
+r"""
+## 3. The norm of a gradient that nobody holds
+
+Clipping needs one norm for the whole gradient. Under DDP each rank has all of it. Under FSDP2 each has only its shards.
+
+**Predict.** The gradient is [3, 4], the limit is 1, and each of two ranks holds one element. Each clips what it holds. How
+long is the whole gradient afterwards, and does it still point the same way?
+"""
+
+# %%
+gradient, limit = torch.tensor([3.0, 4.0]), 1.0
+together = gradient * ud.global_clip_scale(gradient, limit)
+apart = torch.cat([shard * ud.global_clip_scale(shard, limit) for shard in gradient.chunk(2)])
+print(f"clipped as a whole:     {together}, norm {together.norm():.3f}")
+print(f"clipped shard by shard: {apart}, norm {apart.norm():.3f}")
+
+# %% [markdown]
+r"""
+It is over the limit, and it has turned. The ranks need one shared norm, without sending the gradient itself anywhere.
+
+A model can mix both kinds of tensor, with its large ones sharded and its small ones replicated. One function can serve
+DDP, FSDP2 and such a mixture, if every value of the gradient counts exactly once.
+
+### Exercise 2: the global norm
+"""
+
+
+# %% tags=["exercise"]
+def sharded_gradient_norm(
+    shards: list[torch.Tensor], replicas: list[torch.Tensor], all_reduce: Callable
+) -> float:
+    """Return the Euclidean norm of the whole gradient, as the same Python float on every rank.
+
+    `shards` are the parts that only this rank holds. `replicas` are the parts of which every rank
+    holds an identical copy. The whole gradient is all the ranks' shards, and the replicas once.
+
+    - Either list may be empty, and the ranks may hold different numbers of shards.
+    - The tensors have any shape, possibly with no elements, and any float dtype. The squares of
+      float16 values may be too large for float16. Float32 accuracy is enough.
+    - An inf or NaN on any rank gives inf or NaN on every rank. Raise no error.
+    - Leave the lists and their tensors unchanged.
+
+    Example: shards [3] on rank 0 and [4] on rank 1, with a replica [12], give 13.0 on both.
+    """
+    squares = torch.zeros((), dtype=torch.float64)
+    for shard in shards:
+        squares += shard.double().square().sum()
+    all_reduce(squares)
+    for replica in replicas:
+        squares += replica.double().square().sum()
+    return math.sqrt(squares.item())
+
+
+# %% [markdown]
+r"""
+**See it.** One real gradient is cut over more and more simulated ranks, and clipped with each kind of norm.
+"""
+
+# %%
+demos.plot_clipping(sharded_gradient_norm)
+
+# %% [markdown]
+r"""
+With local norms, adding ranks makes the logged norm smaller and the real update larger. A limit that was tuned on one
+machine would mean something else on the next.
+
+## 4. Skipping together
+
+One process skips an update when it meets an inf or NaN. With several, the evidence may be on just one of them. Nothing
+ever copies *weights* between ranks after the start: replicas stay equal only because they make equal updates. If one
+rank skips while another steps, DDP trains two different models from then on, and FSDP2 updates half of one.
+
+**Predict.** One element of rank 1's own gradient overflows during `backward`. Which ranks hold an inf afterwards under
+DDP? Which under FSDP2? The real run in the next section will show you.
+
+An empty batch raises the opposite question. One rank without targets is no reason to skip, as the others have some. But if
+*no* rank has any, a step would move the weights by momentum and weight decay alone.
+
+### Exercise 3: one decision
+"""
+
+
+# %% tags=["exercise"]
+def ranks_agree_to_step(
+    loss: float, gradients: list[torch.Tensor], valid_targets: int, all_reduce: Callable
+) -> bool:
+    """Return True on every rank if the optimizer should step, and False on every rank if not.
+
+    The arguments are this rank's own: its loss, the gradients that it holds, and its number of
+    valid targets. Step if both of these hold:
+
+    - on EVERY rank, with or without targets, the loss and each gradient element are finite;
+    - AT LEAST ONE rank has a valid target.
+
+    The list may be empty and may differ in length between ranks. Its tensors have any shape and
+    float dtype, and may have no elements. A finite value is no fault, however large.
+
+    Example: if rank 0 holds [1.0] and rank 1 holds [inf], both get False.
+    """
+    finite = math.isfinite(loss) and all(gradient.isfinite().all() for gradient in gradients)
+    totals = torch.tensor([0 if finite else 1, valid_targets])
+    all_reduce(totals)
+    faults, targets = totals.tolist()
+    return faults == 0 and targets > 0
+
+
+# %% [markdown]
+r"""
+**See it.** Each entry gives the decision of rank 0, then that of rank 1.
+"""
+
+# %%
+demos.show_decisions(ranks_agree_to_step)
+
+# %% [markdown]
+r"""
+## 5. Cross-check against PyTorch, on real ranks
+
+This is the update that each rank makes, straight from the lesson's script. It is the same under DDP and FSDP2, and
+`answers` holds either the naive code or your three functions.
+"""
+
+# %%
+demos.show_update_code()
+
+# %% [markdown]
+r"""
+The next cell sends *your* functions, with any helpers that they use, to two real ranks. They make eight updates under DDP,
+then eight under FSDP2. The reference is one process with nothing but the model's own loss, `clip_grad_norm_` and `SGD`.
+
+Two updates are hostile. In update 4, all of rank 0's labels are masked. In update 6, one element of rank 1's gradient is inf.
+
+**Predict.** On which of these will the naive ranks disagree about stepping, under each wrapper?
+"""
+
+# %%
+yours = None
+if ready(rank_weighted_loss, sharded_gradient_norm, ranks_agree_to_step):
+    yours = demos.run_on_two_ranks(rank_weighted_loss, sharded_gradient_norm, ranks_agree_to_step)
+demos.plot_runs(naive, yours)
+
+# %% [markdown]
+r"""
+In update 4, naive rank 0 takes the mean of no losses, gets NaN, and skips alone. From there on its DDP replica is a
+different model from rank 1's.
+
+In update 6, DDP's averaging carries the inf to both ranks, so they agree by luck. FSDP2 delivers it only to the rank that
+owns that weight. Here that is rank 0, although the inf arose on rank 1, which sees nothing and steps.
+
+The table gives the norm that each rank used in the first update, and its distance from one process after the last.
+"""
+
+# %%
+demos.show_agreement(naive, yours)
+
+# %% [markdown]
+r"""
+With the three exercises in place, only float32 rounding is left: the ranks add the same numbers in another order.
+
+### On more GPUs, and more machines
+
+The script is part of the package, and runs on any number of ranks from two up. It uses GPUs and NCCL when a machine has
+one GPU for each of its ranks, and otherwise the CPU and gloo. Copy your three functions and the set-up cell's imports into
+`answers.py`, or leave `--answers` out to use the worked ones. On one machine with eight GPUs:
+
+```sh
+torchrun --standalone --nproc-per-node=8 \
+    -m update_dynamics.course.lessons.09_distributed.train_ranks --strategy fsdp2 --answers answers.py
+```
+
+On two such machines, with the same Python and package versions, run this on each. `HOST` is the address of the first one.
+
+```sh
+torchrun --nnodes=2 --nproc-per-node=8 --rdzv-backend=c10d --rdzv-endpoint=HOST:29400 --rdzv-id=lesson09 \
+    -m update_dynamics.course.lessons.09_distributed.train_ranks --strategy ddp --answers answers.py
+```
+
+Unlike this notebook's runs, both commands open ports to the network without any authentication. Use them on a network
+that you trust.
+
+### Keep it: `UpdateMonitor`
+
+Give `ud.UpdateMonitor` the wrapped model, and it does all three exercises for you. The loop is lesson 06's, unchanged, and
+every rank gets the same record.
+
+## What this does not show
+
+- **Speed.** Two ranks on one CPU are no faster than one. The script also hands your functions CPU tensors, as the checks
+  do; a real trainer keeps them on the GPU.
+- The GPU path of the script is unmeasured: this lesson was tested on CPUs, with gloo, on one machine.
+- With gradient accumulation, the count must cover every micro-batch of every rank.
+- A global norm that is not finite already tells every rank about a bad gradient, so trainers often save a collective there.
+- Tensor and pipeline parallelism cut a model in other ways. The question stays: which values does each rank hold, and is
+  each one counted once?
+
+## Further reading
+
+- PyTorch's [`DistributedDataParallel`](https://docs.pytorch.org/docs/stable/generated/torch.nn.parallel.DistributedDataParallel.html)
+  and [`torchrun`](https://docs.pytorch.org/docs/stable/elastic/run.html).
+- Hugging Face Transformers, [issue 34242](https://github.com/huggingface/transformers/issues/34242): each rank dividing by
+  its own count, in a real trainer.
+- PyTorch, [issue 72548](https://github.com/pytorch/pytorch/issues/72548): why clipping needs more than one rank's shards.
+"""

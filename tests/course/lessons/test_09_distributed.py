@@ -1,0 +1,183 @@
+"""The simulated ranks behave like real ones, and what the lesson says of the real ones is true."""
+
+import os
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import psutil
+import pytest
+import torch
+
+from update_dynamics._errors import UserError
+from update_dynamics.course.catalog import load_course
+from update_dynamics.course.judging import judge
+from update_dynamics.course.variants import define, styles
+
+LESSON = load_course().lesson("09")
+simulation, launcher = LESSON.module("simulation"), LESSON.module("launch")
+WORKED = tuple(define(exercise, exercise.solution_source) for exercise in LESSON.exercises)
+
+
+def test_simulated_collectives_can_depend_on_earlier_ones():
+    def spread(values, all_reduce):
+        mean = all_reduce(values.clone()) / 3
+        return all_reduce(values - mean, "min").item(), all_reduce(values - mean, "max").item()
+
+    ranks = [[torch.tensor(value)] for value in (1.0, 2.0, 6.0)]
+    assert simulation.simulate_ranks(spread, ranks) == [(-2, 3)] * 3
+
+
+def endless(rank, all_reduce):
+    while True:
+        all_reduce(torch.ones(1))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (
+            lambda rank, reduce: rank and reduce(torch.ones(1)),
+            "rank 1 waits .* rank 0 has returned",
+        ),
+        (lambda rank, reduce: reduce(torch.ones(rank + 1)), r"shape \(1,\).*shape \(2,\)"),
+        (lambda rank, reduce: reduce(torch.tensor(rank or 0.0)), "float32.*int64"),
+        (lambda rank, reduce: reduce(torch.ones(1), ["sum", "max"][rank]), "sum .* max"),
+        (endless, "more than 50 calls"),
+    ],
+)
+def test_ranks_out_of_step_are_reported(function, message):
+    with pytest.raises(simulation.RanksDisagree, match=message):
+        simulation.simulate_ranks(function, [[0], [1]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([3], "needs a tensor"),
+        ([torch.ones(1), "avg"], "op must"),
+        ([torch.tensor(torch.nan), "max"], "NaN"),
+    ],
+)
+def test_a_misused_collective_says_how(arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        simulation.simulate_ranks(lambda all_reduce: all_reduce(*arguments), [[], []])
+
+
+def test_checks_start_no_process_thread_or_socket(monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("a check must stay in its own thread")
+
+    for owner, name in [(subprocess, "Popen"), (os, "fork"), (socket, "socket")]:
+        monkeypatch.setattr(owner, name, refuse)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    for exercise, answer in zip(LESSON.exercises, WORKED, strict=True):
+        assert judge(exercise, answer).passed
+
+
+def test_an_answer_that_cannot_be_sent_is_refused():
+    lock = threading.Lock()
+    with pytest.raises(UserError, match="cannot be sent"):
+        launcher.launch((lambda: lock,) * 3)
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """An awkwardly named folder for the launcher's files, which it must leave empty."""
+    folder = tmp_path / "临时 100% #1"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    yield folder
+    assert not list(folder.glob("update-dynamics-*"))
+
+
+def watched(answers, **options):
+    """The finished launch, with the processes and the addresses that it was seen to use."""
+    earlier, processes, addresses = set(psutil.Process().children(recursive=True)), set(), set()
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(launcher.launch, answers, **options)
+        while not future.done():
+            for process in set(psutil.Process().children(recursive=True)) - earlier:
+                processes.add(process)
+                with suppress(psutil.Error):
+                    for link in process.net_connections():
+                        addresses |= {end.ip for end in (link.laddr, link.raddr) if end}
+            time.sleep(0.1)
+    return future, processes, addresses
+
+
+def skips(rows):
+    return [update for update, row in enumerate(rows, 1) if not row["stepped"]]
+
+
+@pytest.mark.slow
+def test_answers_with_helpers_match_one_process_on_loopback(scratch):
+    answers = tuple(define(exercise, styles(exercise)[0].source) for exercise in LESSON.exercises)
+    assert "_total" in answers[0].__globals__
+    future, processes, addresses = watched(answers)
+    results = future.result()
+    norms = [row["gradient_norm"] for row in results["one_process"]]
+    assert norms[0] > LESSON.module("training").MAX_NORM
+    for rows in results["ddp"] + results["fsdp2"]:
+        assert skips(rows) == skips(results["one_process"]) == [6]
+        assert [row["gradient_norm"] for row in rows] == pytest.approx(norms, rel=1e-4)
+        assert max(row["error"] for row in rows) < 1e-4
+    assert addresses <= {"127.0.0.1", "::1"}
+    assert "127.0.0.1" in addresses
+    assert not any(process.is_running() for process in processes)
+
+
+@pytest.mark.slow
+def test_naive_ranks_go_wrong_as_the_lesson_says():
+    results = launcher.launch(None)
+    first, second = results["ddp"]
+    assert first[0]["gradient_norm"] == second[0]["gradient_norm"]
+    assert first[0]["error"] == second[0]["error"] > 0.2
+    assert first[-1]["error"] != second[-1]["error"]
+    assert list(map(skips, results["ddp"])) == [[4, 6], [6]]
+    assert list(map(skips, results["fsdp2"])) == [[4, 6], []]
+
+
+@pytest.mark.slow
+def test_a_failing_rank_is_quoted(scratch):
+    with pytest.raises(UserError, match="ZeroDivisionError"):
+        launcher.launch((lambda *_: 1 / 0, *WORKED[1:]))
+
+
+@pytest.mark.slow
+def test_stuck_ranks_are_ended_at_the_time_limit(scratch, monkeypatch):
+    stuck, wait = scratch / "stuck", psutil.Popen.wait
+
+    def wait_once_stuck(process, timeout):
+        # The clock starts when the ranks have, however long that takes on this machine.
+        while not stuck.exists() and process.poll() is None:
+            time.sleep(0.1)
+        return wait(process, timeout)
+
+    monkeypatch.setattr(psutil.Popen, "wait", wait_once_stuck)
+    answers = (lambda *_: (stuck.touch(), time.sleep(600)), *WORKED[1:])
+    future, processes, _ = watched(answers, time_limit=1)
+    with pytest.raises(UserError, match="after 1 s"):
+        future.result()
+    assert len(processes) >= 3
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            assert process.status() == psutil.STATUS_ZOMBIE
+
+
+def test_the_script_loads_answers_from_a_python_file(tmp_path):
+    load = LESSON.module("train_ranks").load_answers
+    path = tmp_path / "answers.py"
+    sources = [LESSON.setup_source, *(exercise.solution_source for exercise in LESSON.exercises)]
+    path.write_text("\n".join(sources), encoding="utf-8-sig")
+    for answers in (load(str(path)), load("worked")):
+        assert answers.sharded_gradient_norm([], [torch.tensor([3.0, 4.0])], id) == 5
+    path.write_text("\n".join(sources[:-1]), encoding="utf-8")
+    with pytest.raises(SystemExit, match="also define ranks_agree_to_step"):
+        load(str(path))
+    with pytest.raises(SystemExit, match="is no file"):
+        load(str(tmp_path / "absent.py"))
