@@ -24,7 +24,7 @@ class LessonCode:
         own = [statement for statement in statements if not statement.is_import]
         self._outlines = {_outline(statement.source) for statement in own}
         self._names = {name for statement in own for name in statement.binds}
-        self._cell_lines = [lines for cell in cells if (lines := _outlined_lines(cell.source))]
+        self._cell_lines = [lines for cell in cells for lines in _lines(cell.source) if lines]
         self._setup = {_tree(s) for s in split_cell(SavedCell(0, lesson.setup_source))}
         self._text = "\n".join(cell.source for cell in lesson.cells if cell.role == "text")
         self._definitions = {_tree(statement) for statement in own if statement.is_definition}
@@ -33,7 +33,7 @@ class LessonCode:
         """Whether the cell is one of them, an edited copy of one, or was merged with one."""
         if _is_marked(cell) or any(map(self._resembles, statements)):
             return True
-        lines = _outlined_lines(cell.source)
+        lines = set().union(*_lines(cell.source))
         return any(
             2 * len(lines & handed_out) >= len(handed_out) for handed_out in self._cell_lines
         )
@@ -51,7 +51,7 @@ class LessonCode:
         return not statement.is_import and _tree(statement) in self._setup
 
     def is_example(self, statement: Statement) -> bool:
-        """Whether it is a definition that the lesson shows, which cannot be the learner's answer."""
+        """Whether it is a definition that the lesson shows, and so not the learner's answer."""
         if not statement.cell.is_code:
             return statement.source.strip() in self._text
         return _tree(statement) in self._definitions
@@ -85,6 +85,9 @@ def _outline(source: str) -> str:
     return re.sub(r"#.*|\s", "", _LITERAL.sub("_", source))
 
 
-def _outlined_lines(source: str) -> set[str]:
-    lines = (line for line in source.split("\n") if not re.match(r"\s*(import|from) ", line))
-    return {outline for line in lines if re.search("[A-Za-z]", outline := _outline(line))}
+def _lines(source: str) -> tuple[set[str], set[str]]:
+    """The outlines of its lines of code, and its comment lines."""
+    lines = [line.strip() for line in source.split("\n") if re.search("[A-Za-z]", line)]
+    code = {_outline(line) for line in lines if not line.startswith(("import ", "from "))}
+    comments = {line for line in lines if line.startswith("#")}
+    return {outline for outline in code if re.search("[A-Za-z]", outline)}, comments

@@ -182,7 +182,8 @@ class _Marking:
         }[lost.reason]
         if lost.at:
             return f"{what} in {self._quote(*lost.at)}"
-        return f"{what} in the code that starts in {self._quote(statement.cell.number, statement.line)}"
+        start = self._quote(statement.cell.number, statement.line)
+        return f"{what} in the code that starts in {start}"
 
     def _quote(self, cell: int, line: int) -> str:
         for statement in self._plan.candidates:

@@ -100,9 +100,11 @@ def make_plan(notebook: SavedNotebook, course: Course, only: Lesson | None = Non
     for cell, statements in cells.items():
         reserved = not cell.is_code or code.owns_cell(cell, statements)
         for statement in statements:
-            if statement in chosen or not (reserved or code.is_setup(statement)):
+            if code.is_setup(statement) and statement not in chosen:
+                continue
+            if statement in chosen or not reserved:
                 plan.candidates.append(statement)
-            elif reserved and code.may_lend(statement):
+            elif code.may_lend(statement):
                 plan.candidates.append(statement)
                 plan.on_demand.add(statement)
     return plan

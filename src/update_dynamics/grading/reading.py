@@ -15,6 +15,7 @@ _CELL_START = re.compile(r'\{\s*"(?:cell_type|attachments|id|metadata|source|exe
 _SCRIPT_CELL_START = re.compile(r"^(?=# ?(?:%%(?:\s|$)|In ?\[))", re.MULTILINE)
 # Colab's export comments out the whole of a cell that starts with a cell magic.
 _COLAB_COMMENTED_CELL = re.compile(r"^# %%(?:time|capture)\b.*\n((?:#.*\n)+)", re.MULTILINE)
+_DEFINITION = re.compile(r"^(?:def|class) \w+", re.MULTILINE)
 _DAMAGED_PLACES = 50
 _OTHER_FORMATS = {
     b"%PDF": "a PDF",
@@ -61,7 +62,7 @@ def read_notebook(path: Path, suffix: str) -> SavedNotebook:
     text = _decode(data, notebook.warnings)
     if text.lstrip().startswith("{"):
         _read_json(text, notebook)
-    elif suffix == ".py" or re.search(r"^(?:def|class) \w+", text, re.MULTILINE):
+    elif suffix == ".py" or (_DEFINITION.search(text) and not text.lstrip().startswith("<")):
         notebook.cells = _script_cells(_plain_lines(text))
     elif suffix == ".ipynb":
         raise Unreadable(_why_not_a_notebook(data))

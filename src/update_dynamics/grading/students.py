@@ -1,11 +1,10 @@
 """Whose file is it? In doubt, two files stay two students."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from .intake import SubmittedFile
 
@@ -20,10 +19,11 @@ _CHAOXING = re.compile(r"(?P<name>(?P<id>[A-Za-z]{0,3}\d{5,})-.+)\.(?:zip|rar|7z
 _SUFFIXES = re.compile(
     r"(?:\.(?:ipynb|py|json|txt|zip|rar|7z|tar|gz|pdf|html|docx?))+(?=$| ?\()", re.I
 )
+_NAMES_IN_ONE_STUDENTS_ZIP = 3
 _COPY_MARK = re.compile(r"\(\d+\)|（\d+）|-\d{1,2}$")
 # Words that name the work or its version, never a person.
 _GENERIC_WORDS = (
-    r"(?:notebooks?|submissions?|submitted|homework|hw|ps|lab|lesson|assignment|exercises?|answers?"
+    r"(?:notebooks?|submissions?(?![-_ ]?\d)|submitted|homework|hw|ps|lab|lesson|assignment|exercises?|answers?"
     r"|solutions?|untitled|final|draft|old|new|backup|copy(?: of)?|v(?=\d)|attempt|course|src"
     r"|update[-_ ]dynamics)[-_ ]?\d{0,2}"
 )
@@ -51,14 +51,14 @@ class Roster:
     """Names the owner of each file, given the files that look like someone's work."""
 
     def __init__(self, work: Iterable[SubmittedFile], lesson_ids: Iterable[str]) -> None:
-        titles = [re.escape(re.sub(r"^\d+_", "", id)).replace("_", "[-_ ]?") for id in lesson_ids]
-        lessons = "|".join(sorted(titles, key=len, reverse=True))
+        ids = sorted(lesson_ids, key=len, reverse=True)
+        lessons = "|".join(re.escape(id).replace("_", "[-_ ]?") for id in ids)
         self._generic = re.compile(
-            rf"(?<![a-z0-9])(?:(?:(?<!\d)\d\d?[-_ ])?(?:{lessons})|{_GENERIC_WORDS})(?![a-z0-9])|副本|作业",
+            rf"(?<![a-z0-9])(?:{lessons}|{_GENERIC_WORDS})(?![a-z0-9])|副本|作业\d?",
             re.IGNORECASE,
         )
         work = list(work)
-        self._not_canvas = self._false_canvas_names(work)
+        self._misleading = self._false_canvas_names(work) | self._false_chaoxing_names(work)
         self._by_folder = dict(self._name_by_folder([f for f in work if not self._platform(f)]))
 
     def origin(self, file: SubmittedFile) -> Origin | None:
@@ -75,10 +75,10 @@ class Roster:
         for system, naming in _NAMINGS.items():
             # Canvas names files only, and a folder such as cs_101_2025_fall has the same form.
             for part in parts if system != "Canvas" else _file_names(parts):
-                if part not in self._not_canvas and (match := naming.fullmatch(part)):
+                if part not in self._misleading and (match := naming.fullmatch(part)):
                     return _origin(system, match.groupdict(default=""))
         for part in reversed(parts[1:]):
-            if match := _CHAOXING.fullmatch(part):
+            if part not in self._misleading and (match := _CHAOXING.fullmatch(part)):
                 return _origin("Chaoxing", match.groupdict())
         if "submitted" in parts[:-3]:
             return _origin("nbgrader", {"name": parts[parts.index("submitted") + 1]})
@@ -98,13 +98,27 @@ class Roster:
             for part, _ in named
         }
 
+    def _false_chaoxing_names(self, work: list[SubmittedFile]) -> set[str]:
+        """A zip such as 20260301-class.zip holds many names, and seldom has others like it."""
+        names = defaultdict(set)
+        for file in work:
+            for index, part in enumerate(file.inside, 1):
+                if _CHAOXING.fullmatch(part):
+                    names[part].add(self._people(file.inside[index:]))
+        most = 1 if len(names) == 1 else _NAMES_IN_ONE_STUDENTS_ZIP
+        return {part for part, people in names.items() if len(people) > most}
+
+    def _people(self, parts: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(filter(None, map(self._personal, parts)))
+
     def _name_by_folder(
         self, files: list[SubmittedFile]
     ) -> Iterator[tuple[tuple[str, ...], Student]]:
         paths = sorted(file.parts for file in files)
         if not paths:
             return
-        shared = len(os.path.commonprefix([path[:-1] for path in paths]))
+        pairs = zip(paths[0][:-1], paths[-1][:-1], strict=False)
+        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
         # Whatever was given is the class. Only a folder inside it can be one student's.
         top = min(len(file.parts) - len(file.inside) for file in files)
         if len(paths) == 1 and len(paths[0]) > top + 1 and not self._personal(paths[0][-1]):
@@ -119,7 +133,7 @@ class Roster:
         """The files, and the topmost named folders whose files do not name different people."""
         for node, group in groupby(paths, key=lambda path: path[: depth + 1]):
             below = list(group)
-            people = {tuple(filter(None, map(self._personal, p[depth + 1 :]))) for p in below}
+            people = {self._people(path[depth + 1 :]) for path in below}
             if below == [node] or (len(people) == 1 and self._personal(node[-1], whole=True)):
                 yield node
             else:

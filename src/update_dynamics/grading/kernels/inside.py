@@ -17,6 +17,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -65,9 +66,21 @@ def warm_up(lessons_dir: str | None, lesson: str) -> dict[str, Exercise]:
     return {exercise.name: exercise for exercise in exercises}
 
 
+def load_kernel_modules() -> None:
+    """Import what ipykernel would import only once it starts, apart from its debugger."""
+    sys.modules.setdefault("debugpy", None)  # type: ignore[arg-type]
+    for name in (
+        "ipykernel.debugger",
+        "IPython.extensions.storemagic",
+        "IPython.core.completerlib",
+    ):
+        import_module(name)
+
+
 def serve(folder: Path) -> None:
     """Become a kernel that keeps all its files in `folder`."""
     adopt_orphans()
+    load_kernel_modules()
     (work := folder / "work").mkdir()
     os.chdir(work)
     os.environ.update(dict.fromkeys(FOLDER_VARIABLES, str(work)), IPYTHONDIR=str(folder))
@@ -107,7 +120,7 @@ def begin(lessons_dir: str | None, lesson: str, megabytes: int) -> dict[str, Any
     if sys.platform == "linux":
         import resource
 
-        # The grader stops a kernel at the cap. This refuses one huge request, which would be faster.
+        # The grader stops a kernel at the cap, but one huge request would outrun it.
         ceiling = psutil.Process().memory_info().data + 2 * megabytes * limits.MEGABYTE
         sizes = {resource.RLIMIT_DATA: ceiling, resource.RLIMIT_FSIZE: limits.WRITTEN_FILE_BYTES}
         for kind, size in {**sizes, resource.RLIMIT_CORE: 0}.items():

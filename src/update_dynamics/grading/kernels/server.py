@@ -28,7 +28,9 @@ def main(scratch: Path, fork: bool) -> None:
     kernels: dict[int, Path] = {}
     try:
         if fork:
-            from . import inside  # noqa: F401 - loads torch while the grader is still reading
+            from .inside import load_kernel_modules  # Torch loads while the grader is reading.
+
+            load_kernel_modules()
         for line in sys.stdin:
             request = json.loads(line)
             if "stop" in request:

@@ -1,0 +1,58 @@
+import pytest
+from support.submissions import CLIP, LESSON, MISTAKE, bare, filled, run_command, save
+from typer.testing import CliRunner
+
+from update_dynamics._errors import UserError
+from update_dynamics.cli import app
+from update_dynamics.course.catalog import load_course
+from update_dynamics.course.rendering import render
+
+COURSE = load_course()
+
+
+def check(*arguments):
+    return CliRunner().invoke(app, ["check", *arguments], catch_exceptions=False)
+
+
+def hand_out(folder):
+    for lesson in COURSE.lessons.values():
+        save(folder / f"{lesson.id}.ipynb", render(lesson))
+
+
+def test_progress_through_the_course_names_the_mistake_and_the_next_exercise(tmp_path):
+    hand_out(tmp_path)
+    save(tmp_path / f"{LESSON.id}.ipynb", filled(**{CLIP: MISTAKE.source}))
+    save(tmp_path / ".ipynb_checkpoints/old.ipynb", filled())
+    save(tmp_path / "notes.ipynb", bare("print(1)"))
+    done = run_command("check", cwd=tmp_path)
+    assert done.returncode == 1, done.stderr
+    assert (
+        done.stdout.count("not started") == len({e.lesson for e in COURSE.exercises.values()}) - 1
+    )
+    assert MISTAKE.name in done.stdout
+    assert f"2 of {len(COURSE.exercises)} exercises passed." in done.stdout
+    assert f"Next: {CLIP} in {LESSON.id}.ipynb" in done.stdout
+
+
+def test_a_finished_notebook(tmp_path):
+    result = check(str(save(tmp_path / "mine.ipynb", filled())))
+    assert result.exit_code == 0
+    assert "3 of 3 exercises passed." in result.stdout
+
+
+def test_a_checkout_means_its_notebooks_folder(tmp_path, monkeypatch):
+    hand_out(tmp_path / "notebooks")
+    save(tmp_path / "src/update_dynamics/other.ipynb", filled())
+    monkeypatch.chdir(tmp_path)
+    result = check()
+    assert result.exit_code == 1
+    assert f"Next: {next(iter(COURSE.exercises))} in notebooks" in result.stdout
+    assert "other.ipynb" not in result.stdout
+
+
+def test_unusable_input_is_named(tmp_path):
+    with pytest.raises(UserError, match="update-dynamics start"):
+        check(str(tmp_path))
+    save(tmp_path / "mine.ipynb", b"")
+    with pytest.raises(UserError, match=r"mine\.ipynb: The file is empty"):
+        check(str(tmp_path))

@@ -1,0 +1,40 @@
+import re
+import subprocess
+import sys
+
+from support.submissions import CLIP, MERGE, MISTAKE, NAMES, SOLUTIONS, STATE, bare, filled, save
+
+
+def pytest_in(folder, *arguments):
+    line = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    return subprocess.run(line, cwd=folder, capture_output=True, encoding="utf-8").stdout
+
+
+def test_one_test_for_each_exercise_with_the_same_feedback(tmp_path):
+    save(tmp_path / "mine.ipynb", filled(**{CLIP: MISTAKE.source, STATE: ""}))
+    output = pytest_in(tmp_path, "-v", "mine.ipynb")
+    assert re.findall(r"mine.ipynb::(\w+) ([A-Z]+)", output) == [
+        *((CLIP, "FAILED"), (MERGE, "PASSED"), (STATE, "FAILED"))
+    ]
+    assert MISTAKE.name in output
+    assert "not started" in output
+    assert "pytest_items.py" not in output.partition("FAILURES")[2]
+
+
+def test_other_projects_notebooks_are_left_alone(tmp_path):
+    save(tmp_path / "all/lesson.ipynb", filled())
+    save(tmp_path / "all/foreign.ipynb", bare(*SOLUTIONS.values()))
+    save(tmp_path / "all/uses-the-library.ipynb", bare("import update_dynamics as ud"))
+    save(tmp_path / "all/broken.ipynb", "{")
+    save(tmp_path / "bare.ipynb", bare(*SOLUTIONS.values()))
+    output = pytest_in(tmp_path, "--collect-only", "-q", "all", "bare.ipynb")
+    assert [line for line in output.splitlines() if "::" in line] == [
+        f"{file}::{name}" for file in ("all/lesson.ipynb", "bare.ipynb") for name in NAMES
+    ]
+    assert "error" not in output
+
+
+def test_loading_the_plugin_costs_other_projects_nothing():
+    code = "import sys, update_dynamics.grading.pytest_plugin; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "nbformat", "psutil", "rich"} & set(loaded)

@@ -1,0 +1,90 @@
+"""Notebooks as learners hand them in."""
+
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from update_dynamics.course.catalog import load_course
+from update_dynamics.course.rendering import render
+from update_dynamics.course.variants import mistakes
+
+ROOT = Path(__file__).parents[2]
+LESSON = load_course().lesson("06")
+CLIP, MERGE, STATE = NAMES = [exercise.name for exercise in LESSON.exercises]
+SOLUTIONS = {exercise.name: exercise.solution_source for exercise in LESSON.exercises}
+STUBS = {exercise.name: exercise.stub_source for exercise in LESSON.exercises}
+MISTAKE = mistakes(LESSON.exercises[0])[0]
+
+
+def code(source, cell_type="code"):
+    return {"cell_type": cell_type, "source": source, "metadata": {}, "outputs": []}
+
+
+def bare(*sources):
+    """A notebook of these cells alone, without ids or metadata."""
+    cells = [code(source) if isinstance(source, str) else source for source in sources]
+    return {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+
+
+def filled(**answers):
+    """The lesson's whole notebook, with the solutions where no other answer is given."""
+    return json.loads(json.dumps(render(LESSON, worked=True, answers=answers)))
+
+
+def cells_of(notebook, role):
+    return [
+        cell
+        for cell in notebook["cells"]
+        if cell["metadata"].get("update_dynamics", {}).get("role") == role
+    ]
+
+
+def stripped(notebook):
+    return bare(*(code(cell["source"], cell["cell_type"]) for cell in notebook["cells"]))
+
+
+def clip_with(*lines):
+    """A right answer that first runs `lines`, from line 2."""
+    body = "".join(f"    {line}\n" for line in lines)
+    helper = SOLUTIONS[CLIP].replace(f"def {CLIP}", "def right_clip")
+    return f"def {CLIP}(gradient, max_norm):\n{body}    return right_clip(gradient, max_norm)\n{helper}"
+
+
+def as_bytes(content):
+    if isinstance(content, dict):
+        content = json.dumps(content, indent=1, ensure_ascii=False)
+    return content.encode() if isinstance(content, str) else content
+
+
+def save(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(as_bytes(content))
+    return path
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, as_bytes(content))
+    return buffer.getvalue()
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "update_dynamics", *map(str, arguments)]
+
+
+def run_command(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, encoding="utf-8", **options)
+
+
+def rows_in(out):
+    stored = json.loads((out / "results.json").read_bytes())
+    return {row["student"]: row for row in stored["submissions"]}
+
+
+def statuses(row):
+    return [result["status"] for result in row["exercises"].values()]
