@@ -149,7 +149,7 @@ def plot_paths(logs: dict[float, Log], loss: Loss) -> None:
         path = np.array([(row["w"], row["b"]) for row in (log[:3] if diverges else log)])
         _draw_surface(panel, loss, 1.35 * np.abs(path - (2, 1)).max())
         panel.plot(*path.T, "o" if diverges else "o-", color=colour, markersize=3.5)
-        panel.annotate("start", path[0], (-30, 3), textcoords="offset points", color=colour)
+        panel.annotate("start", path[0], (-23, 7), textcoords="offset points", color=colour)
         if diverges:
             # The jumps lie on one line, so only curved arrows can be told apart.
             arrow = {"arrowstyle": "->", "color": colour, "connectionstyle": "arc3,rad=-0.5"}

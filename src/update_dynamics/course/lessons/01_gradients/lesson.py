@@ -85,7 +85,7 @@ r"""
 `p` is still 3: **`backward` moves nothing.** The green arrow, an update with $\eta = 0.1$, is a separate act that has not
 happened to `p`.
 
-**Predict.** The slope of $p^3$ at 2 is 12. What is in `.grad` if we compute $p^3$ and call `backward` twice?
+**Predict.** The slope of $p^3$ at 2 is 12. We compute $p^3$ and call `backward`, then do both again. What is in `.grad`?
 """
 
 # %%
@@ -175,8 +175,9 @@ show_table([{"w": w, "b": b, "loss": loss, "dw": w.grad, "db": b.grad}], number_
 
 # %% [markdown]
 r"""
-Both are negative: raising either parameter lowers the loss. Now get the same numbers with pencil and paper. You need the
-*chain rule*, which is all that autograd uses too: when $w$ changes $e$ and $e$ changes $e^2$, the two slopes multiply.
+Both are negative: raising either parameter lowers the loss. To see why `dw` is the larger, get the same numbers with pencil
+and paper. You need the *chain rule*, which is all that autograd uses too:
+when $w$ changes $e$ and $e$ changes $e^2$, the two slopes multiply.
 
 $$\frac{\partial\, e^2}{\partial w} = \frac{\partial\, e^2}{\partial e} \cdot \frac{\partial e}{\partial w}$$
 
@@ -270,8 +271,9 @@ shoots past the best fit. There the new gradients have the opposite sign, and th
 pendulum without friction, with `.grad` as its speed: small near the far end of each swing, just where the model is worst.
 
 That solves the puzzle. Run B never clears, and we looked at update 3, the grey band. **The size of the gradient does not
-reveal this bug.** Update 0 is even exactly right, so a test of one update misses it too. What does reveal it is a second
-opinion on a later update:
+reveal this bug.** It can be small or large, and swinging is no proof either: a correct run swings too when every update
+sees other data. Update 0 is even exactly right, so a test of one update misses it. What does reveal it is a second opinion
+on a later update:
 """
 
 # %%
@@ -325,7 +327,7 @@ except RuntimeError as error:
 r"""
 `no_grad` stops the recording, and that is all. It clears nothing and freezes nothing: it is the very place where a
 parameter *can* be changed. Nor does it switch layers such as dropout to their behaviour for evaluation; `model.eval()`
-does that. Use it for updates, and for predictions, where a record would only take up memory.
+does that. Use `no_grad` for updates, and for predictions, where a record would only take up memory.
 
 ### Exercise 3: a training loop with no optimizer
 """

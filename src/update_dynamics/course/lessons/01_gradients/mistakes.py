@@ -152,6 +152,13 @@ def trusts_old_grad(loss: Function, parameters: list[Tensor], lr: float, updates
 
 
 @answers("gradient_descent")
+def zeroes_none(loss: Function, parameters: list[Any], lr: float, updates: int) -> Floats:
+    for parameter in parameters if updates else []:
+        parameter.grad.zero_()
+    return [_update(loss, parameters, lr) for _ in range(updates)]
+
+
+@answers("gradient_descent")
 def climbs(loss: Function, parameters: list[Tensor], lr: float, updates: int) -> Floats:
     return [_update(loss, parameters, -lr) for _ in range(updates)]
 

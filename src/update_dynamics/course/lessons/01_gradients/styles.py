@@ -46,7 +46,7 @@ def with_a_design_matrix(w: float, b: float, x: Tensor, y: Tensor) -> list[float
 
 @answers("gradient_descent")
 def without_grad_fields(f: Any, parameters: list[Tensor], lr: float, updates: int) -> list[float]:
-    history = []
+    history: list[float] = []
     while len(history) < updates:
         loss = f(*parameters)
         history.append(float(loss.detach()))

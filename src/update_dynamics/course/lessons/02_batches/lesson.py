@@ -262,7 +262,7 @@ fine for training, but when you evaluate a model, keep every sample.
 
 Back to the puzzle. `reported_loss` takes the mean of each batch, and then the mean of those means.
 
-**Predict.** With a batch size of 3, what share of the reported loss rests on the largest task alone?
+**Predict.** With a batch size of 3, how much weight does the largest task get in that result?
 """
 
 # %%
@@ -270,7 +270,7 @@ loader = DataLoader(tasks, batch_size=3)
 show_table(
     {"samples": len(x)}
     | {f"mean loss of {name}": nn.functional.mse_loss(models[name](x), y) for name in models}
-    | {"share of the samples": len(x) / len(tasks), "share of the report": 1 / len(loader)}
+    | {"share of the samples": len(x) / len(tasks), "weight in the report": 1 / len(loader)}
     for x, y in loader
 )
 
@@ -292,8 +292,8 @@ def epoch_loss(model: nn.Module, batches: Iterable) -> float:
 
     - Each batch is a pair (features, targets) of n samples, where n may differ from batch to
       batch. `model(features)` and `targets` both have the shape (n, 1).
-    - `batches` may be a list, a loader or a generator: it may have no len(), and you may be able to
-      go through it only once.
+    - `batches` may be a list, a loader or any iterator: it may have no len(), and you may be able
+      to go through it only once.
     - This only measures. Run the model under `torch.no_grad()`.
     - Raise ValueError if there are no batches.
 
