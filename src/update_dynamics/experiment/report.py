@@ -22,7 +22,7 @@ def describe_result(result: Result) -> str:
 def describe_run(result: Result) -> str:
     """What was run, where, and anything that changes how the numbers must be read."""
     workload = result["workload"]
-    device = result["hardware"].get("device_name", "an unnamed device")
+    device = result["hardware"].get("device_name") or "an unnamed device"
     targets = workload.get("valid_targets")
     lines = [
         f"Run {result['run_label']}: {model_name(workload)}",
