@@ -1,11 +1,11 @@
 """What UpdateMonitor adds to a training step, in time and in memory.
 
-    python benchmarks/monitor_cost.py [--device cuda] [--rounds 10] [--out FILE.json]
+    python benchmarks/monitor_cost.py [--device cuda] [--only time|memory] [--out FILE.json]
 
-Five loops take turns on one SmolLM2-135M with fused AdamW, in a rotating order. The forward and
-backward passes are the same in all of them and vary by more than the monitor costs, so the update
-is also timed by itself: `added` is its mean paired difference from the bare loop's update, as a
-share of the bare loop's whole step.
+Each round times one forward and backward pass of SmolLM2-135M. Five loops then take turns, in a
+rotating order, to make a fused AdamW update from a copy of those gradients. They share the pass
+because it varies by more than the monitor costs. `added_percent` is a loop's mean difference from
+the bare update of the same round, as a share of the bare loop's whole step.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM
 
-from update_dynamics import UpdateMonitor, count_valid_targets
+from update_dynamics import UpdateMonitor
 from update_dynamics._storage import write_json
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
@@ -41,6 +41,7 @@ BATCH = (2, 128)
 # Low enough that every update is clipped.
 MAX_NORM = 0.01
 LEARNING_RATE = 1e-6
+WARM_UP = 2
 MIB = 1 << 20
 
 
@@ -50,10 +51,7 @@ class Bare:
     def __init__(self, model: nn.Module, optimizer: Optimizer) -> None:
         self.parameters, self.optimizer = list(model.parameters()), optimizer
 
-    def backward(self, loss: Tensor, valid_targets: int) -> None:
-        loss.backward()
-
-    def step(self) -> object:
+    def step(self, loss: Tensor | None = None) -> object:
         norm = nn.utils.clip_grad_norm_(self.parameters, MAX_NORM)
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -64,7 +62,7 @@ class CloneAndSubtract(Bare):
     """The obvious way to measure the change."""
 
     @torch.no_grad()
-    def step(self) -> object:
+    def step(self, loss: Tensor | None = None) -> object:
         before = [parameter.clone() for parameter in self.parameters]
         super().step()
         lengths = [(new - old).norm() for new, old in zip(self.parameters, before, strict=True)]
@@ -75,7 +73,7 @@ class ItemPerTensor(Bare):
     """Logs each tensor's gradient norm and weight norm, and so still does not know the change."""
 
     @torch.no_grad()
-    def step(self) -> object:
+    def step(self, loss: Tensor | None = None) -> object:
         logged = [(p.grad.norm().item(), p.norm().item()) for p in self.parameters]
         super().step()
         return logged
@@ -93,16 +91,23 @@ def clock(device: torch.device) -> float:
     return time.perf_counter()
 
 
-def timed_step(model: nn.Module, loop: Any, device: torch.device) -> tuple[float, float]:
-    """Seconds for a whole step, and for its update alone."""
-    tokens = torch.randint(SHAPE["vocab_size"], BATCH)
-    count, tokens = count_valid_targets(tokens), tokens.to(device)
+def timed_round(
+    model: nn.Module, loops: dict[str, Any], copies: list[Tensor], device: torch.device
+) -> dict[str, float]:
+    """Seconds for one forward and backward pass, and for each loop's update after it."""
+    tokens = torch.randint(SHAPE["vocab_size"], BATCH, device=device)
     start = clock(device)
-    loop.backward(model(tokens, labels=tokens, use_cache=False).loss, count)
-    middle = clock(device)
-    loop.step()
-    end = clock(device)
-    return end - start, end - middle
+    loss = model(tokens, labels=tokens, use_cache=False).loss
+    loss.backward()
+    seconds = {"passes": clock(device) - start}
+    gradients: list[Any] = [parameter.grad for parameter in model.parameters()]
+    for name, loop in loops.items():
+        for parameter, copy, gradient in zip(model.parameters(), copies, gradients, strict=True):
+            parameter.grad = copy.copy_(gradient)
+        start = clock(device)
+        loop.step(loss)
+        seconds[name] = clock(device) - start
+    return seconds
 
 
 def time_loops(model: nn.Module, device: torch.device, rounds: int, log: Path) -> dict[str, Any]:
@@ -115,27 +120,27 @@ def time_loops(model: nn.Module, device: torch.device, rounds: int, log: Path) -
         "clone_and_subtract": CloneAndSubtract(model, optimizer),
         "item_per_tensor": ItemPerTensor(model, optimizer),
     }
-    for loop in loops.values():
-        timed_step(model, loop, device)
-    names = list(loops)
-    samples: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
-    for turn in range(rounds):
-        for name in names[turn % len(names) :] + names[: turn % len(names)]:
-            samples[name].append(timed_step(model, loops[name], device))
-    return {name: summary(samples[name], samples["bare"]) for name in names}
-
-
-def summary(own: list[tuple[float, float]], bare: list[tuple[float, float]]) -> dict[str, float]:
-    bare_step = statistics.mean(whole for whole, _ in bare)
-    result = {
-        "step_ms": 1000 * statistics.mean(whole for whole, _ in own),
-        "update_ms": 1000 * statistics.mean(update for _, update in own),
+    copies = [torch.empty_like(parameter) for parameter in model.parameters()]
+    order, samples = list(loops.items()), []
+    for _ in range(WARM_UP + rounds):
+        samples.append(timed_round(model, dict(order), copies, device))
+        order.append(order.pop(0))
+    del samples[:WARM_UP]
+    bare_step = statistics.mean(sample["passes"] + sample["bare"] for sample in samples)
+    return {
+        "rounds": rounds,
+        "bare_step_ms": round(1000 * bare_step),
+        "loops": {name: summary(name, samples, bare_step) for name in loops},
     }
-    for part, key in ((1, "added"), (0, "added_by_whole_steps")):
-        added = [100 * (a[part] - b[part]) / bare_step for a, b in zip(own, bare, strict=True)]
-        result[f"{key}_percent"] = statistics.mean(added)
-        result[f"{key}_standard_error"] = statistics.stdev(added) / len(added) ** 0.5
-    return {key: round(value, 2) for key, value in result.items()}
+
+
+def summary(name: str, samples: list[dict[str, float]], bare_step: float) -> dict[str, Any]:
+    added = [100 * (sample[name] - sample["bare"]) / bare_step for sample in samples]
+    return {
+        "update_ms": round(1000 * statistics.mean(sample[name] for sample in samples), 1),
+        "added_percent": round(statistics.mean(added), 2),
+        "standard_error": round(statistics.stdev(added) / len(added) ** 0.5, 2),
+    }
 
 
 def peak_bytes(work: Callable[[], object], device: torch.device, trace: Path) -> int:
@@ -193,8 +198,9 @@ def hardware(device: torch.device) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--rounds", type=int, default=10, help="a multiple of 10")
+    parser.add_argument("--rounds", type=int, default=20, help="a multiple of 10")
     parser.add_argument("--random-weights", action="store_true", help="always so on CUDA")
+    parser.add_argument("--only", choices=["time", "memory"])
     parser.add_argument("--out", type=Path, help="also write the result to this file")
     options = parser.parse_args()
     device = options.device
@@ -206,20 +212,21 @@ def main() -> None:
     torch.manual_seed(0)
     random_weights = options.random_weights or device.type == "cuda"
     model = load_model(device, random_weights).train()
+    result: dict[str, Any] = {
+        "schema_version": "update-dynamics-monitor-cost/v1",
+        "hardware": hardware(device),
+        "torch": torch.__version__,
+        "model": MODEL,
+        "random_weights": random_weights,
+        "batch": BATCH,
+        "weights_mib": round(sum(p.nbytes for p in model.parameters()) / MIB, 1),
+        "largest_tensor_mib": round(max(p.nbytes for p in model.parameters()) / MIB, 1),
+    }
     with tempfile.TemporaryDirectory() as folder:
-        result = {
-            "schema_version": "update-dynamics-monitor-cost/v1",
-            "hardware": hardware(device),
-            "torch": torch.__version__,
-            "model": MODEL,
-            "random_weights": random_weights,
-            "batch": BATCH,
-            "rounds": options.rounds,
-            "weights_mib": round(sum(p.nbytes for p in model.parameters()) / MIB, 1),
-            "largest_tensor_mib": round(max(p.nbytes for p in model.parameters()) / MIB, 1),
-            "time": time_loops(model, device, options.rounds, Path(folder, "run.jsonl")),
-            "peak_update_mib": measure_memory(model, device, Path(folder, "trace.json")),
-        }
+        if options.only != "memory":
+            result["time"] = time_loops(model, device, options.rounds, Path(folder, "run.jsonl"))
+        if options.only != "time":
+            result["peak_update_mib"] = measure_memory(model, device, Path(folder, "trace.json"))
     print(json.dumps(result, indent=2))
     if options.out:
         write_json(options.out, result)
