@@ -1,0 +1,69 @@
+import math
+
+import pytest
+
+from update_dynamics.course.expectations import Call
+
+
+def candidate(name, validation, retention=2.0, resumes=True, training=1.0):
+    return {
+        "name": name,
+        "training_loss": training,
+        "validation_loss": validation,
+        "retention_loss": retention,
+        "resumes_exactly": resumes,
+    }
+
+
+def chooses(answer, name, *candidates):
+    Call(answer, list(candidates), 2.0, 0.25).gives(name)
+
+
+def test_lowest_validation_loss(answer):
+    chooses(
+        answer, "b", candidate("a", 3.0, training=0.1), candidate("b", 2.0), candidate("c", 4.0)
+    )
+
+
+def test_forgetful_candidate(answer):
+    chooses(answer, "b", candidate("a", 1.0, retention=2.9), candidate("b", 3.0))
+
+
+def test_must_resume(answer):
+    chooses(answer, "b", candidate("a", 1.0, resumes=False), candidate("b", 3.0))
+
+
+@pytest.mark.parametrize(("retention", "name"), [(2.4, "a"), (2.5, "a"), (2.51, "b"), (1.0, "a")])
+def test_retention_limit(answer, retention, name):
+    chooses(answer, name, candidate("a", 1.0, retention), candidate("b", 3.0))
+
+
+def test_retention_is_only_a_condition(answer):
+    chooses(answer, "b", candidate("a", 3.0, retention=1.8), candidate("b", 2.9, retention=2.2))
+
+
+def test_none_eligible(answer):
+    chooses(answer, None, candidate("a", 1.0, retention=9.0, resumes=False))
+    chooses(answer, None)
+
+
+def test_non_finite(answer):
+    chooses(answer, "b", candidate("a", math.nan), candidate("b", 3.0))
+    chooses(answer, "b", candidate("a", 1.0, retention=math.nan), candidate("b", 3.0))
+    chooses(answer, None, candidate("a", math.inf))
+
+
+def test_tie(answer):
+    chooses(answer, "b", candidate("b", 3.0, retention=2.2), candidate("a", 3.0, training=0.5))
+
+
+def test_random(answer, rng):
+    before, tolerance = round(rng.uniform(3, 5), 2), round(rng.uniform(0.05, 0.2), 2)
+    winner, loser, forgetful = rng.sample("abcdefgh", 3)
+    candidates = [
+        candidate(winner, 2.0, before * (1 + 0.9 * tolerance)),
+        candidate(loser, 2.1, before),
+        candidate(forgetful, 1.0, before * (1 + 1.1 * tolerance)),
+    ]
+    rng.shuffle(candidates)
+    Call(answer, candidates, before, tolerance).gives(winner)

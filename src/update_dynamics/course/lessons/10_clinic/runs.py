@@ -1,0 +1,123 @@
+"""The clinic's real training runs: its patients, their repairs and the closing candidates."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from typing import Any
+
+import torch
+
+from update_dynamics.experiment.faults import Run, Settings, settings_for, texts, train_case
+
+Record = dict[str, Any]
+
+CASE_OF = {
+    "A": "frozen_layer",
+    "B": "rate_too_high",
+    "C": "healthy_float16",
+    "D": "bad_batch",
+    "E": "clip_too_low",
+    "F": "forgetting",
+    "G": "labels_masked",
+    "H": "healthy_sgd",
+    "I": "overflow",
+    "J": "bfloat16_rounding",
+    "K": "never_cleared",
+    "L": "wrong_clock",
+}
+FIELDS = (
+    "attempt",
+    "applied",
+    "finite",
+    "loss",
+    "eval_loss",
+    "valid_targets",
+    "learning_rate",
+    "gradient_norm",
+    "clip_scale",
+    "update_ratio",
+    "unmoved_fraction",
+)
+BLOCKS = ("layers.0.self_attn", "layers.0.mlp", "layers.1.self_attn", "layers.1.mlp")
+
+
+def chart(run: Run) -> list[Record]:
+    """A run's records cut down to what a learner reads, with None for NaN and inf as in a log."""
+
+    def number(value: Any) -> Any:
+        return None if value is None or not math.isfinite(value) else value
+
+    def change(record: Record, block: str) -> float:
+        keys = (key for key in record if block in key and key.endswith("/parameter_delta_norm"))
+        return math.hypot(*(record[key] for key in keys))
+
+    return [
+        {field: number(record.get(field)) for field in FIELDS}
+        | {"block_changes": {block: change(record, block) for block in BLOCKS}}
+        for record in run.records
+    ]
+
+
+@cache
+def trained(case: str) -> Run:
+    return train_case(case)
+
+
+def reference() -> list[Record]:
+    return chart(trained("healthy"))
+
+
+def admit() -> dict[str, list[Record]]:
+    return {letter: chart(trained(case)) for letter, case in CASE_OF.items()}
+
+
+def settings_of(letter: str) -> dict[str, Any]:
+    return asdict(settings_for(CASE_OF[letter]))
+
+
+def start_run(settings: dict[str, Any]) -> Run:
+    return Run(Settings(**settings))
+
+
+@dataclass(frozen=True)
+class _Plan:
+    paragraphs: list[str]
+    learning_rate: float
+    saves_optimizer: bool = True
+
+
+def fine_tune_candidates() -> tuple[list[Record], float]:
+    """Five ways to teach the reference model capitals, and its loss on ordinary text before."""
+    old, old_held_out = texts()
+    new, new_held_out = ([paragraph.upper() for paragraph in part] for part in texts())
+    mixed = [paragraph for pair in zip(new, old, strict=True) for paragraph in pair]
+    plans = {
+        "three paragraphs": _Plan(new[:3], 1e-2),
+        "new text only": _Plan(new, 1e-2),
+        "mixed, weights saved": _Plan(mixed, 1e-2, saves_optimizer=False),
+        "mixed, all saved": _Plan(mixed, 5e-3),
+        "very gentle": _Plan(new, 1e-4),
+    }
+    base = trained("healthy")
+    candidates = []
+    for name, plan in plans.items():
+        settings = replace(
+            base.settings, attempts=30, schedule_length=30, learning_rate=plan.learning_rate
+        )
+        run, resumed = (Run(settings, start=base.model, paragraphs=plan.paragraphs) for _ in "12")
+        checkpoint = run.train(24).checkpoint()
+        if not plan.saves_optimizer:
+            del checkpoint["optimizer"]
+        run.train()
+        resumed.restore(checkpoint).train()
+        pairs = zip(run.model.parameters(), resumed.model.parameters(), strict=True)
+        candidates.append(
+            {
+                "name": name,
+                "training_loss": run.loss_on(plan.paragraphs),
+                "validation_loss": run.loss_on(new_held_out),
+                "retention_loss": run.loss_on(old_held_out),
+                "resumes_exactly": all(torch.equal(*pair) for pair in pairs),
+            }
+        )
+    return candidates, base.loss_on(old_held_out)

@@ -1,0 +1,78 @@
+"""Lesson 10's stored runs, and the claims that its prose makes about the real ones."""
+
+import json
+from dataclasses import asdict
+
+import pytest
+
+from update_dynamics.course.catalog import load_course
+from update_dynamics.course.variants import define
+from update_dynamics.experiment.faults import Settings
+from update_dynamics.monitor.diagnosis import diagnose
+
+LESSON = load_course().lessons["10_clinic"]
+runs, unseen = LESSON.module("runs"), LESSON.module("unseen")
+SOLVED = {e.name: define(e, e.solution_source) for e in LESSON.exercises}
+
+
+def held_out(records):
+    return records[-1]["eval_loss"]
+
+
+def test_the_stored_runs_are_unseen_and_shaped_like_the_wards():
+    stored = [json.loads(line) for line in unseen.PATH.read_text("utf-8").splitlines()]
+    assert {run["schema_version"] for run in stored} == {unseen.SCHEMA}
+    assert {run["case"] for run in stored} == {"healthy", *runs.CASE_OF.values()}
+    assert runs.settings_of("A")["seed"] not in {run["settings"]["seed"] for run in stored}
+    assert all(run["settings"].keys() == asdict(Settings()).keys() for run in stored)
+    (fresh,) = runs.chart(runs.start_run({"attempts": 1}).train())
+    record = unseen.runs_of("healthy")[0]["records"][0]
+    assert record.keys() == fresh.keys()
+    assert record["block_changes"].keys() == fresh["block_changes"].keys()
+
+
+def test_an_answer_cannot_spoil_the_stored_records():
+    unseen.runs_of("healthy")[0]["records"][0]["block_changes"].clear()
+    assert unseen.runs_of("healthy")[0]["records"][0]["block_changes"]
+
+
+@pytest.mark.slow
+def test_the_worked_detectors_name_every_patient(capsys):
+    patients = runs.admit()
+    detectors = [SOLVED[n] for n in ("find_loss_spikes", "find_stuck_scaler", "name_the_fault")]
+    LESSON.module("demos").reveal(*detectors, patients)
+    verdicts = dict(line.split()[:2] for line in capsys.readouterr().out.splitlines()[1:])
+    assert verdicts == {
+        letter: "healthy" if case.startswith("healthy") else case
+        for letter, case in runs.CASE_OF.items()
+    }
+    assert sum(not all(r["applied"] for r in records) for records in patients.values()) == 3
+    assert held_out(patients["A"]) < 1.05 * held_out(runs.reference())
+    bare = [{key: r[key] for key in ("attempt", "loss", "gradient_norm")} for r in patients["J"]]
+    assert diagnose(bare).findings == []
+    assert diagnose(patients["J"]).findings[0].kind == "rounded_updates"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("letter", "BEJL")
+def test_a_repair_helps_and_clears_the_finding(letter):
+    case = runs.CASE_OF[letter]
+    sick = runs.chart(runs.trained(case))
+    repaired = runs.start_run(SOLVED["repair_run"](runs.settings_of(letter), case, sick)).train()
+    assert held_out(repaired.records) < held_out(sick)
+    assert diagnose(repaired.records).findings == []
+    assert (held_out(repaired.records) > 1.2 * held_out(runs.reference())) == (letter == "J")
+
+
+@pytest.mark.slow
+def test_each_criterion_rules_out_a_tempting_candidate():
+    candidates, before = runs.fine_tune_candidates()
+
+    def best(key):
+        return min(candidates, key=lambda candidate: candidate[key])["name"]
+
+    assert best("training_loss") == "three paragraphs"
+    assert "three paragraphs" not in (best("validation_loss"), best("retention_loss"))
+    assert [c["name"] for c in candidates if not c["resumes_exactly"]] == ["mixed, weights saved"]
+    assert SOLVED["choose_candidate"](candidates, before, 0.15) == "mixed, all saved"
+    assert SOLVED["choose_candidate"](candidates, before, 9.0) == "new text only"
