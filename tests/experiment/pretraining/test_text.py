@@ -44,6 +44,7 @@ def test_joined_files_and_decomposed_letters(read, name, content):
     ("name", "content"),
     [
         ("lines.txt", "\n".join(PARAGRAPHS) + "\n\n"),
+        ("stray_nul.txt", PLAIN + "\0"),
         ("notepad.jsonl.txt", LINES),
         ("gaps.jsonl", LINES.replace("\n", "\n\n") + '{"text": null}\n{"text": ""}'),
         ("commas.jsonl", LINES.replace("\n", ",\n")),

@@ -38,7 +38,7 @@ def read_paragraphs(path: str | os.PathLike[str], *, encoding: str | None = None
     elif not _BLANK_LINE.search(text.strip()):
         text = text.replace("\n", "\n\n")
     # A JSON escape can spell half of an emoji, which a tokenizer refuses.
-    text = unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+    text = unicodedata.normalize("NFC", text.encode(errors="replace").decode()).replace("\0", " ")
     if not (paragraphs := distinct_paragraphs(_BLANK_LINE.split(text))):
         raise UserError(f"{path} holds no text. Choose a file with some paragraphs in it.")
     return paragraphs
@@ -53,9 +53,13 @@ def _read(path: Path, encoding: str | None) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from None
-    if data.startswith(_NOT_TEXT) or "\0" in (text := _decode(data, encoding, path)):
+    if data.startswith(_NOT_TEXT) or _is_binary(text := _decode(data, encoding, path)):
         raise UserError(f"{path} is not plain text. Unpack it, or save it as a UTF-8 .txt file.")
     return text
+
+
+def _is_binary(text: str) -> bool:
+    return text.count("\0") > len(text) / 20  # Exports leave a stray NUL in real text.
 
 
 def _decode(data: bytes, encoding: str | None, path: Path) -> str:

@@ -563,8 +563,9 @@ The pooled loss changes with the split, so a setting that should only save memor
 does not. Its price is that it also discourages a whole sequence from specialising.
 
 Now the large model really trains, briefly, without and with the balance loss. Your step needs no change: only `loss_fn` does.
+So short a run needs a large $\alpha$. Long runs use far less: transformers' default is 0.001.
 
-**Predict.** Will the loss curves tell you which run is unbalanced?
+**Predict.** Will the held-out loss tell you which run is unbalanced?
 """
 
 
@@ -576,7 +577,7 @@ def loss_with_balance(model: torch.nn.Module, X: Tensor, Y: Tensor, mask: Tensor
 
 
 results, rows = {}, []
-for alpha in (0.0, 0.1):
+for alpha in (0.0, 1.0):
     moe = replace(short, use_moe=True, balance_weight=alpha, max_steps=16)
     moe_run = train(Run(moe, training_rows), step, loss_with_balance)
     shares = demos.expert_shares(moe_run.model, held_out_batches[::4])
@@ -591,8 +592,8 @@ demos.plot_experts(results)
 
 # %% [markdown]
 r"""
-The losses are much alike. Without the balance loss, though, some experts get almost no tokens: they take up memory and hardly
-learn. Only a measurement of the load shows it.
+Both models learn, and their held-out losses are close; the training curves lie apart because one includes $B$. Without the
+balance loss, though, some experts get almost no tokens: they take up memory and hardly learn. Only the load shows it.
 
 ## 8. Repair a loop
 

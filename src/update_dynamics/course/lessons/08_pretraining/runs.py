@@ -45,7 +45,8 @@ def sized(config: PretrainConfig) -> PretrainConfig:
     if not os.environ.get("UPDATE_DYNAMICS_QUICK"):
         return config
     show_note(TEXT["quick"])
-    return replace(config, hidden_size=64, epochs=1, learning_rate=5e-3)
+    small = replace(config, hidden_size=64, epochs=1, accumulation_steps=2, log_interval=71)
+    return replace(small, learning_rate=4e-3, warmup_steps=40)
 
 
 def passing(answer: Answer) -> Answer:
@@ -99,7 +100,7 @@ def monitored_step(
 
 def float16_history(step: Answer) -> list[dict[str, Any]]:
     """A toy run in float16, whose loss is infinite at the updates in OVERFLOWS."""
-    run = Run(replace(TOY, dtype=torch.float16, max_steps=24), toy_rows())
+    run = Run(replace(TOY, dtype=torch.float16, learning_rate=0.003, max_steps=24), toy_rows())
     # So low that nothing overflows by chance, which would depend on how a step rounds.
     run.scaler = torch.amp.GradScaler("cpu", init_scale=1024.0)
     tools = run.optimizer, run.scheduler, run.scaler, run.config

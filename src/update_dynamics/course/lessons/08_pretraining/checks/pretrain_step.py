@@ -1,4 +1,4 @@
-import copy
+from functools import cached_property
 
 import pytest
 import torch
@@ -12,21 +12,17 @@ from ._rig import Loss, micro_batches, small_model, weights
 FORBIDDEN = [UpdateMonitor]
 
 
-class Pair:
-    """The answer and UpdateMonitor, each with its own copy of one model.
+class Trial:
+    """Steps of the answer, which UpdateMonitor repeats on a copy of the model when asked.
 
     Most checks use SGD, because AdamW hides the size of a gradient.
     """
 
     def __init__(self, answer, *, max_norm=100.0, scale=None, dtype=torch.float32, adamw=False):
         self.answer, self.config = answer, PretrainConfig(max_norm=max_norm, dtype=dtype)
-        self.model = small_model()
-        self.twin = copy.deepcopy(self.model)
+        self.model, self.kind, self.steps = small_model(), (scale, adamw), []
+        self.start = weights(self.model)
         self.optimizer, self.scheduler, self.scaler = tools(self.model, scale, adamw)
-        optimizer, scheduler, scaler = tools(self.twin, scale, adamw)
-        self.monitor = UpdateMonitor(
-            self.twin, optimizer, max_norm=max_norm, scaler=scaler, scheduler=scheduler
-        )
         self.given = (
             f"{'AdamW' if adamw else 'SGD'}, max_norm={max_norm:g}, dtype={dtype}, "
             f"scaler {f'at {scale:g}' if scale else 'disabled'}"
@@ -35,14 +31,8 @@ class Pair:
     def step(self, counts, overflows=False):
         self.given += f"; a step on micro-batches of {counts} valid targets"
         self.given += ", one with an infinite loss" * overflows
-        batches, overflows_at = micro_batches(counts), counts[-1] if overflows else None
-        self.loss_fn = Loss(overflows_at)
-        dtype = self.config.dtype
-        for batch, count in zip(batches, counts, strict=True):
-            with torch.autocast("cpu", dtype=dtype, enabled=dtype != torch.float32):
-                loss = Loss(overflows_at)(self.twin, *batch)
-            self.monitor.backward(loss, count)
-        self.record = self.monitor.step()
+        batches, self.loss_fn = micro_batches(counts), Loss(counts[-1] if overflows else None)
+        self.steps.append((list(batches), self.loss_fn))
         arguments = self.loss_fn, self.optimizer, self.scheduler, self.scaler, self.config
         try:
             self.result = self.answer(self.model, batches, *arguments)
@@ -50,16 +40,32 @@ class Pair:
             raise failure_from(error, self.given) from None
         return self
 
+    @cached_property
+    def monitored(self):
+        """The monitor's last record, and its weights."""
+        twin = small_model()
+        torch.nn.utils.vector_to_parameters(self.start.clone(), twin.parameters())
+        optimizer, scheduler, scaler = tools(twin, *self.kind)
+        settings = {"max_norm": self.config.max_norm, "scaler": scaler, "scheduler": scheduler}
+        monitor = UpdateMonitor(twin, optimizer, measure_every=None, **settings)
+        for batches, loss_fn in self.steps:
+            for batch in batches:
+                monitor.backward(loss_fn(twin, *batch), batch[2].sum())
+            record = monitor.step()
+        return record, weights(twin)
+
     def expect(self, got, expected, what, **tolerances):
         expect(got, expected, given=self.given, what=what, **tolerances)
         return self
 
     def reports(self, key):
         got = self.result.get(key) if isinstance(self.result, dict) else self.result
-        return self.expect(got, getattr(self.record, key), f"result[{key!r}]", rtol=1e-4)
+        return self.expect(got, getattr(self.monitored[0], key), f"result[{key!r}]", rtol=1e-4)
 
     def moves_alike(self):
-        got, expected = weights(self.model), weights(self.twin)
+        got, expected = weights(self.model), self.monitored[1]
+        distances = ((end - self.start).norm().item() for end in (got, expected))
+        self.expect(*distances, "the distance that the weights moved", rtol=1e-3)
         return self.expect(got, expected, "the weights afterwards", rtol=1e-4, atol=1e-5)
 
 
@@ -71,66 +77,66 @@ def tools(model, scale, adamw):
 
 
 def test_one_micro_batch(answer):
-    Pair(answer).step([4]).moves_alike()
+    Trial(answer).step([4]).moves_alike()
 
 
 def test_report(answer):
-    Pair(answer).step([4]).reports("loss").reports("gradient_norm").reports("applied")
+    Trial(answer).step([4]).reports("loss").reports("gradient_norm").reports("applied")
 
 
 def test_plain_values(answer):
-    pair = Pair(answer).step([4]).reports("applied")
-    has_graph = getattr(pair.result.get("loss"), "requires_grad", False)
-    pair.expect(has_graph, False, "result['loss'].requires_grad")
+    trial = Trial(answer).step([4]).reports("applied")
+    has_graph = getattr(trial.result.get("loss"), "requires_grad", False)
+    trial.expect(has_graph, False, "result['loss'].requires_grad")
 
 
 @pytest.mark.parametrize("counts", [[4, 4], [1, 4], [2, 4, 1]])
 def test_accumulation(answer, counts):
-    Pair(answer).step(counts).moves_alike().reports("loss")
+    Trial(answer).step(counts).moves_alike().reports("loss")
 
 
 @pytest.mark.parametrize("counts", [[4], [4, 4]])
 def test_clipping(answer, counts):
-    Pair(answer, max_norm=0.05).step(counts).moves_alike().reports("gradient_norm")
+    Trial(answer, max_norm=0.05).step(counts).moves_alike().reports("gradient_norm")
 
 
 def test_gradients_cleared(answer):
-    pair = Pair(answer).step([4])
-    left = any(p.grad is not None and bool(p.grad.any()) for p in pair.model.parameters())
-    pair.expect(left, False, "whether a gradient is left")
+    trial = Trial(answer).step([4])
+    left = any(p.grad is not None and bool(p.grad.any()) for p in trial.model.parameters())
+    trial.expect(left, False, "whether a gradient is left")
 
 
 @pytest.mark.parametrize("counts", [[4], [4, 4, 4]])
 def test_schedule(answer, counts):
-    pair = Pair(answer).step(counts)
-    pair.expect(pair.scheduler.last_epoch, 1, "calls of scheduler.step()")
+    trial = Trial(answer).step(counts)
+    trial.expect(trial.scheduler.last_epoch, 1, "calls of scheduler.step()")
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_autocast(answer, dtype):
-    pair = Pair(answer, dtype=dtype).step([4])
-    pair.expect(list(pair.loss_fn.dtypes), [dtype], "the dtype of the forward pass")
+    trial = Trial(answer, dtype=dtype).step([4])
+    trial.expect(list(trial.loss_fn.dtypes), [dtype], "the dtype of the forward pass")
 
 
 @pytest.mark.parametrize("max_norm", [100.0, 0.05])
 def test_scaler(answer, max_norm):
-    Pair(answer, max_norm=max_norm, scale=1024.0).step([4]).moves_alike().reports("gradient_norm")
+    Trial(answer, max_norm=max_norm, scale=1024.0).step([4]).moves_alike().reports("gradient_norm")
 
 
 @pytest.mark.parametrize("scale", [1024.0, None])
 def test_skipped_update(answer, scale):
-    pair = Pair(answer, scale=scale).step([4], overflows=True).moves_alike().reports("applied")
-    pair.expect(pair.scheduler.last_epoch, 0, "calls of scheduler.step()")
+    trial = Trial(answer, scale=scale).step([4], overflows=True).moves_alike().reports("applied")
+    trial.expect(trial.scheduler.last_epoch, 0, "calls of scheduler.step()")
 
 
 def test_after_a_skip(answer):
-    pair = Pair(answer, scale=1024.0).step([4], overflows=True)
-    pair.expect(pair.scaler.get_scale(), 512.0, "scaler.get_scale()")
-    pair.step([4]).moves_alike()
+    trial = Trial(answer, scale=1024.0).step([4], overflows=True)
+    trial.expect(trial.scaler.get_scale(), 512.0, "scaler.get_scale()")
+    trial.step([4]).moves_alike()
 
 
 def test_random(answer, rng):
-    pair = Pair(answer, max_norm=round(rng.uniform(0.2, 0.6), 2), scale=256.0, adamw=True)
+    trial = Trial(answer, max_norm=round(rng.uniform(0.2, 0.6), 2), scale=256.0, adamw=True)
     for overflows in (False, True, False):
-        pair.step(rng.sample(range(1, 5), 3), overflows)
-    pair.reports("loss").reports("gradient_norm").moves_alike()
+        trial.step(rng.sample(range(1, 5), 3), overflows)
+    trial.reports("loss").reports("gradient_norm").moves_alike()
