@@ -143,5 +143,6 @@ def test_a_bare_checkout_runs_bench_doctor_and_the_cuda_tests(tmp_path):
     assert "Lowest held-out loss" in bare("update_dynamics", "bench", *TINY, "--plot", "run.png")
     assert (tmp_path / "run.png").read_bytes().startswith(b"\x89PNG")
     assert "status=ok" in bare("update_dynamics", "doctor", "--profile", "TRAIN-CPU")
-    summary = bare("pytest", "-m", "cuda", "-pno:cacheprovider", "tests/experiment", cwd=ROOT)
+    files = ROOT.glob("tests/experiment/test_*.py")
+    summary = bare("pytest", "-m", "cuda", "-pno:cacheprovider", *files, cwd=ROOT)
     assert ("passed" if torch.cuda.is_available() else "skipped") in summary
