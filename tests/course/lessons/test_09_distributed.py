@@ -79,6 +79,21 @@ def test_checks_start_no_process_thread_or_socket(monkeypatch):
         assert judge(exercise, answer).passed
 
 
+def test_the_figures_show_what_the_lesson_says(monkeypatch):
+    demos, drawn = LESSON.module("demos"), []
+    monkeypatch.setattr(demos, "show_figure", lambda figure, _: drawn.append(figure))
+    demos.plot_weighting(WORKED[0])
+    naive, yours = (line.get_ydata() for line in drawn[0].axes[0].lines)
+    assert naive[0] > 50
+    assert max(naive[-1], *yours) < 0.01
+
+    demos.plot_clipping(WORKED[1])
+    limit, naive, yours = (list(line.get_ydata()) for line in drawn[1].axes[1].lines)
+    assert yours == pytest.approx([limit[0]] * len(yours))
+    assert naive == sorted(naive)
+    assert naive[-1] > 2 * limit[0]
+
+
 def test_an_answer_that_cannot_be_sent_is_refused():
     lock = threading.Lock()
     with pytest.raises(UserError, match="cannot be sent"):
@@ -110,6 +125,10 @@ def watched(answers, **options):
     return future, processes, addresses
 
 
+def applied_norms(rows):
+    return [row["gradient_norm"] for row in rows if row["stepped"]]
+
+
 def skips(rows):
     return [update for update, row in enumerate(rows, 1) if not row["stepped"]]
 
@@ -120,11 +139,11 @@ def test_answers_with_helpers_match_one_process_on_loopback(scratch):
     assert "_total" in answers[0].__globals__
     future, processes, addresses = watched(answers)
     results = future.result()
-    norms = [row["gradient_norm"] for row in results["one_process"]]
+    norms = applied_norms(results["one_process"])
     assert norms[0] > LESSON.module("training").MAX_NORM
     for rows in results["ddp"] + results["fsdp2"]:
         assert skips(rows) == skips(results["one_process"]) == [6]
-        assert [row["gradient_norm"] for row in rows] == pytest.approx(norms, rel=1e-4)
+        assert applied_norms(rows) == pytest.approx(norms, rel=1e-4)
         assert max(row["error"] for row in rows) < 1e-4
     assert addresses <= {"127.0.0.1", "::1"}
     assert "127.0.0.1" in addresses

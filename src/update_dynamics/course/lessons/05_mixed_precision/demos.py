@@ -47,7 +47,7 @@ def show_puzzle() -> None:
     show_table(
         {
             "layer": name.split(".")[-2],
-            "last gradient norm": global_norm(weights.grad),
+            "last gradient norm": global_norm([weights.grad]),
             "weights that changed": f"{(weights != start).float().mean():.0%}",
         }
         for (name, weights), start in zip(model.named_parameters(), starts, strict=True)

@@ -360,13 +360,11 @@ $\theta + \Delta\theta$. Both numbers are in range, but their sum must land on t
 # %%
 rows = []
 for start in [1.0, 0.4, 0.02]:
-    row = {"start": start}
-    for name in ["float32", "bfloat16"]:
-        weight = torch.tensor(start, dtype=formats[name])
-        for _ in range(100):
-            weight -= 0.001
-        row[f"end in {name}"] = weight.item()
-    rows.append(row)
+    wide, narrow = torch.tensor(start), torch.tensor(start, dtype=torch.bfloat16)
+    for _ in range(100):
+        wide -= 0.001
+        narrow -= 0.001
+    rows.append({"start": start, "end in float32": wide, "end in bfloat16": narrow})
 show_table(rows)
 
 # %% [markdown]

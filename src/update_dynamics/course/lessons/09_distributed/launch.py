@@ -27,7 +27,7 @@ def launch(answers: tuple[Any, ...] | None, *, time_limit: float = 300) -> dict[
         source = "naive" if answers is None else _pack(answers, folder / "answers.pickle")
         with (folder / "log").open("wb") as log:
             process = psutil.Popen(
-                _command(folder, source),
+                _command(source),
                 cwd=folder,
                 env=_environment(),
                 stdin=subprocess.DEVNULL,
@@ -51,17 +51,17 @@ def _pack(answers: tuple[Any, ...], path: Path) -> str:
         path.write_bytes(cloudpickle.dumps(tuple(answers)))
     except Exception as error:
         raise UserError(TEXT["unsendable"].format(error=error)) from None
-    return str(path)
+    return path.name
 
 
-def _command(folder: Path, answers: str) -> list[str]:
+def _command(answers: str) -> list[str]:
     # torchrun and the ranks meet through files: torch's TCP store listens on every interface.
     return [
         *(sys.executable, "-m", "torch.distributed.run", "--nnodes=1", "--nproc-per-node=2"),
         *("--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--rdzv-endpoint=launcher-store"),
-        *(f"--local-addr={LOOPBACK}", f"--log-dir={folder}"),
+        *(f"--local-addr={LOOPBACK}", "--log-dir=."),
         *("-m", f"{__package__}.train_ranks", f"--answers={answers}", "--out=results.json"),
-        f"--init-method=file:{'///' if os.name == 'nt' else '//'}{folder / 'rank-store'}",
+        "--store=rank-store",
     ]
 
 

@@ -114,7 +114,7 @@ print("one process:", torch.cat(rank_losses).mean().item())
 
 # %% [markdown]
 r"""
-This is lesson 03's mean of means, and it solves the puzzle: rank 0's few targets had as much say as all of rank 1's. The
+The first is lesson 03's mean of means, and it solves the puzzle: rank 0's few targets had as much say as all of rank 1's. The
 new difficulty is that you do not control the merge. The wrapper *will* average, so each rank must hand it a loss for which
 averaging is right.
 
@@ -303,10 +303,11 @@ r"""
 In update 4, naive rank 0 takes the mean of no losses, gets NaN, and skips alone. From there on its DDP replica is a
 different model from rank 1's.
 
-In update 6, DDP's averaging carries the inf to both ranks, so they agree by luck. FSDP2 delivers it only to the rank that
+In update 6, DDP's averaging carries the inf to both ranks, so even naive ranks agree. FSDP2 delivers it only to the rank that
 owns that weight. Here that is rank 0, although the inf arose on rank 1, which sees nothing and steps.
 
-The table gives the norm that each rank used in the first update, and its distance from one process after the last.
+The table gives the norm that each rank used in the first update, and its distance from one process after the last, as a
+share of how far that process moved.
 """
 
 # %%
@@ -327,10 +328,11 @@ torchrun --standalone --nproc-per-node=8 \
     -m update_dynamics.course.lessons.09_distributed.train_ranks --strategy fsdp2 --answers answers.py
 ```
 
-On two such machines, with the same Python and package versions, run this on each. `HOST` is the address of the first one.
+On two such machines, with the same Python and package versions, run this on each. `NODE_RANK` is 0 on the first and 1 on
+the second, and `FIRST_NODE` is the first one's name.
 
 ```sh
-torchrun --nnodes=2 --nproc-per-node=8 --rdzv-backend=c10d --rdzv-endpoint=HOST:29400 --rdzv-id=lesson09 \
+torchrun --nnodes=2 --nproc-per-node=8 --node-rank="$NODE_RANK" --master-addr="$FIRST_NODE" --master-port=29500 \
     -m update_dynamics.course.lessons.09_distributed.train_ranks --strategy ddp --answers answers.py
 ```
 
@@ -339,8 +341,8 @@ that you trust.
 
 ### Keep it: `UpdateMonitor`
 
-Give `ud.UpdateMonitor` the wrapped model, and it does all three exercises for you. The loop is lesson 06's, unchanged, and
-every rank gets the same record.
+Give `ud.UpdateMonitor` the wrapped model, and it does all three exercises for you. The loop is lesson 06's, and every rank gets
+the same record. One duty stays yours: each rank must run the same number of micro-batches, empty ones included.
 
 ## What this does not show
 

@@ -103,7 +103,7 @@ def parse_arguments() -> argparse.Namespace:
         help="a .py file that defines the three exercises, 'naive', or 'worked' (the default)",
     )
     parser.add_argument("--out", type=Path, help="a JSON file for every rank's numbers")
-    parser.add_argument("--init-method", default="env://", help="where the ranks meet")
+    parser.add_argument("--store", help="a file through which the ranks meet, in place of a port")
     arguments = parser.parse_args()
     if not dist.is_torchelastic_launched():
         parser.error(
@@ -120,7 +120,8 @@ def main() -> None:
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     backend = "nccl" if device.type == "cuda" else "gloo"
     alone, path = training.one_process(size)
-    dist.init_process_group(backend, arguments.init_method, PATIENCE, size, rank)
+    store = dist.FileStore(arguments.store, size) if arguments.store else None
+    dist.init_process_group(backend, timeout=PATIENCE, world_size=size, rank=rank, store=store)
     strategies = [arguments.strategy] if arguments.strategy else STRATEGIES
     runs = {strategy: train(strategy, answers, device, path) for strategy in strategies}
     if rank == 0:
