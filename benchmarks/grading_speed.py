@@ -1,6 +1,6 @@
 """How fast is `update-dynamics grade`? It needs the `nbgrader` extra.
 
-    python benchmarks/grading_speed.py compare    # against `nbgrader autograde`, on the same answers
+    python benchmarks/grading_speed.py compare    # against `nbgrader autograde`
     python benchmarks/grading_speed.py scaling    # 100 and 1,000 submissions
 
 Every command is timed from start to exit, on a generated class of different notebooks.

@@ -43,8 +43,8 @@ def test_a_download_is_all_that_an_instructor_needs(tmp_path):
     whole = as_bytes(filled())
     download = zipped(
         {
-            "learnerone_101_5001_first.ipynb": filled(**{CLIP: MISTAKE.source}),
-            "learnerone_LATE_101_5002_renamed.ipynb": b"\xef\xbb\xbf" + whole,
+            "learnerone_101_5001_renamed.ipynb": filled(**{CLIP: MISTAKE.source}),
+            "learnerone_LATE_101_5002_renamed-1.ipynb": b"\xef\xbb\xbf" + whole,
             "2021001-学生甲.zip": zipped({"作业/work.py": "\n".join(SOLUTIONS.values())}),
             "learner-03/work.ipynb": whole[: whole.index(b"def merge_token")],
             "learner-04.ipynb": b"",

@@ -178,7 +178,8 @@ HARDER_CASES = {
     ),
     "busy-thread": (
         scratch(
-            "import threading\ndef spin():\n    while True: pass\nthreading.Thread(target=spin).start()"
+            "import threading\ndef spin():\n    while True: pass\n"
+            "threading.Thread(target=spin).start()"
         ),
         "passed",
         "",

@@ -93,6 +93,12 @@ def test_each_file_is_found_once_and_the_results_never(tmp_path, find):
     assert list(found) == ["ann.ipynb"]
 
 
+def test_a_zipped_checkout_does_not_hand_in_the_courses_solutions(tmp_path, find):
+    own = ["ann/notebooks/work.ipynb", "bo/src/work.ipynb"]
+    course = ["ann/src/update_dynamics/lesson.py", "ann/tests/fixtures/worked.ipynb"]
+    assert list(find(save(tmp_path / "all.zip", zipped(dict.fromkeys(own + course, ""))))) == own
+
+
 def test_a_missing_path_is_an_error(tmp_path, find):
     with pytest.raises(UserError, match="does not exist"):
         find(tmp_path / "nowhere")

@@ -40,6 +40,7 @@ def students(files, **options):
         ("course/submitted/learner-01/week-six/anything.ipynb", "learner-01", ""),
         ("learner-01.ipynb", "learner-01", ""),
         (f"learner-01/{BOOK}", "learner-01", ""),
+        ("learner-01/renamed.ipynb", "learner-01", ""),
         (f"learner-01/notebooks/{BOOK}", "learner-01", ""),
         (f"learner-01_{BOOK}", "learner-01", ""),
         (f"{SIX}_学生甲.ipynb", "学生甲", ""),
@@ -61,6 +62,9 @@ def test_names_alone_and_in_a_class(file, name, id):
             f"w_b_li_attempt_2026-03-01-10-00-00_{BOOK}",
         ],
         ["cs_101_2026_ann.ipynb", "cs_101_2026_bo.ipynb"],
+        ["cs_101_2026001_ann.ipynb", "cs_101_2026002_bo.ipynb"],
+        ["hw_6_2026001_ann.ipynb", "hw_6_2026002_bo.ipynb", "cy_1001_5001_work.ipynb"],
+        [f"all/{BOOK}", f"all/{SIX} (1).ipynb"],
         ["cs_101_2026_fall/ann.ipynb", "cs_101_2026_fall/bo.ipynb"],
         ["group-a/ann.ipynb", "group-a/bo.ipynb", "group-b/ann.ipynb", "group-b/cy.ipynb"],
         [f"group-a/ann/{BOOK}", f"group-a/bo/{BOOK}", f"group-b/ann/{BOOK}"],
@@ -81,14 +85,25 @@ def test_a_wrapping_folder_is_no_part_of_a_name():
     assert students([f"all/ann/{BOOK}", "all/bo/mine.ipynb"]) == ["ann", "bo"]
 
 
+def test_one_students_folder_can_be_given_alone():
+    files = {BOOK: scored(), f"{THREE}.ipynb": scored(lesson=THREE)}
+    assert students(files, given="/class/ann") == ["ann", "ann"]
+
+
+def test_a_damaged_file_is_not_taken_for_a_neighbours_attempt():
+    files = {"a/ann.ipynb": scored(), "a/bo.ipynb": Marks(cause="Empty."), "cy.ipynb": scored()}
+    assert students(files) == ["a/ann", "a/bo", "cy"]
+
+
 def test_the_best_attempt_counts_and_all_are_shown():
     files = {
+        "bo_1002_5000_a.ipynb": scored(),
         "ann_1001_5001_a.ipynb": scored(3),
         "ann_1001_10002_a-1.ipynb": scored(3),
         "ann_LATE_1001_10003_a-2.ipynb": scored(1),
-        "ann_1001_5004_b.ipynb": scored(2, THREE),
+        f"ann_1001_5004_{THREE}.ipynb": scored(2, THREE),
     }
-    other_lesson, row = grades_of(files).submissions
+    other_lesson, row, _ = grades_of(files).submissions
     assert (other_lesson.student, other_lesson.marks.score) == ("ann", 2)
     assert (row.file, row.late) == ("download.zip/ann_1001_10002_a-1.ipynb", False)
     assert [(a.score, a.counted) for a in row.attempts] == [(3, False), (3, True), (1, False)]
@@ -109,7 +124,7 @@ def test_nobody_vanishes_and_no_stray_file_becomes_a_student():
             f"w_bo_{stamp}.txt": STRAY,
             f"cy/{BOOK}": scored(),
             "cy/report.pdf": STRAY,
-            "cy/broken.ipynb": Marks(cause="Cut off."),
+            f"cy/{SIX} (1).ipynb": Marks(cause="Cut off."),
             "di/report.pdf": STRAY,
             "ed/screenshot.png": STRAY,
             "README.txt": STRAY,

@@ -50,7 +50,8 @@ def clip_with(*lines):
     """A right answer that first runs `lines`, from line 2."""
     body = "".join(f"    {line}\n" for line in lines)
     helper = SOLUTIONS[CLIP].replace(f"def {CLIP}", "def right_clip")
-    return f"def {CLIP}(gradient, max_norm):\n{body}    return right_clip(gradient, max_norm)\n{helper}"
+    arguments = "(gradient, max_norm)"
+    return f"def {CLIP}{arguments}:\n{body}    return right_clip{arguments}\n{helper}"
 
 
 def as_bytes(content):

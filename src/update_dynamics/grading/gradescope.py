@@ -82,8 +82,8 @@ def _report(marked: dict[str, Marks]) -> dict[str, Any]:
     if not graded:
         causes = [f"{name}: {marks.cause}" for name, marks in marked.items()]
         # Gradescope has no empty score, so the 0 has to explain itself.
-        output = ["Nothing could be graded. Hand in the lesson's notebook again.", *causes[:20]]
-        return {"score": 0, "output": "\n".join(output), "output_format": "text", "tests": []}
+        lines = ["Nothing could be graded. Hand in the lesson's notebook again.", *causes[:20]]
+        return {"score": 0, "output": "\n".join(lines), "output_format": "text", "tests": []}
     name = max(graded, key=lambda name: graded[name].score or 0)
     tests = [
         {

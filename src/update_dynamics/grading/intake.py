@@ -19,6 +19,7 @@ _SYSTEM_NAMES = {
     *("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "$recycle.bin"),
     *("node_modules", "site-packages", "venv"),
 }
+_COURSE_SOURCE = {"src", "tests", "examples", "benchmarks", "tools", "docs"}
 _UTF8_NAME_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 
 
@@ -80,7 +81,25 @@ def find_files(
             found.append(file)
         else:
             found.append(SubmittedFile(given, file.inside))
-    return found
+    return _without_course_source(found)
+
+
+def _without_course_source(files: list[SubmittedFile]) -> list[SubmittedFile]:
+    """Someone who zips a whole checkout hands in the course's solutions beside their own work."""
+    checkouts = {
+        (file.given, file.inside[:depth])
+        for file in files
+        for depth in range(len(file.inside))
+        if file.inside[depth : depth + 2] == ("src", "update_dynamics")
+    }
+    return [
+        file
+        for file in files
+        if not any(
+            part in _COURSE_SOURCE and (file.given, file.inside[:depth]) in checkouts
+            for depth, part in enumerate(file.inside)
+        )
+    ]
 
 
 def walk(paths: Iterable[Path], *, leave_out: Collection[Path] = ()) -> Iterator[tuple[Path, Path]]:
@@ -149,7 +168,9 @@ def _unpack(
         for number, (entry, parts) in enumerate(entries):
             # An entry's name never becomes a path, so none can point outside the folder.
             target = folder / str(number) if _is_read(parts) else None
-            problem = target and (_refusal(entry, parts) or _extract(opened, entry, target))
+            problem = (
+                (_refusal(entry, parts) or _extract(opened, entry, target)) if target else None
+            )
             inside = (*archive.inside, *parts)
             file = SubmittedFile(archive.given, inside, None if problem else target, problem)
             if file.content and file.suffix == ".zip":

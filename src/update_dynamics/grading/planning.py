@@ -10,7 +10,7 @@ from functools import cached_property
 
 from ..course.catalog import Course, Exercise, Lesson
 from .lesson_code import LessonCode, lesson_code
-from .reading import NotAnAnswer, SavedCell, SavedNotebook
+from .reading import NotAnAnswer, SavedCell, SavedNotebook, Unreadable
 from .statements import Statement, split_cell
 
 _LOOKS_LIKE_CODE = re.compile(r"^(?:def \w+ ?\(|class \w+|import \w+|from \S+ import )", re.M)
@@ -141,13 +141,14 @@ def _lessons_answered(
     elif notebook.lesson in course.lessons:
         lessons = [course.lessons[notebook.lesson]]
     elif notebook.lesson:
-        raise NotAnAnswer(
+        raise Unreadable(
             f"It is a notebook of {notebook.lesson[:80]}, which is not a built-in lesson. "
             "Give that lesson's source with --lessons-dir."
         )
     else:
         damage = "".join(f"{warning} " for warning in notebook.warnings)
-        raise NotAnAnswer(f"{damage}It defines no function or class named like an exercise.")
+        kind = Unreadable if damage else NotAnAnswer
+        raise kind(f"{damage}It defines no function or class named like an exercise.")
     if only:
         raise NotAnAnswer(f"It is a notebook of {lessons[0].id}, not of {only.id}.")
     return lessons

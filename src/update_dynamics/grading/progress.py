@@ -29,9 +29,12 @@ def show_progress(paths: Sequence[Path], options: Options) -> bool:
         _show_notebook(path, marks, in_full=path in named)
     if graded:
         _show_next_step(graded, options, whole_course=not named)
-    if lost := [f"{_short(path)}: {marks.cause}" for path, marks in marked.items() if marks.cause]:
+    lost = [f"{_short(path)}: {marks.cause}" for path, marks in marked.items() if marks.cause]
+    if not graded or named - graded.keys():
         raise UserError("\n".join(lost))
-    return all(marks.score == marks.max_score for marks in graded.values())
+    for problem in lost:
+        tell(plain("Not checked: ", "yellow"), problem)
+    return not lost and all(marks.score == marks.max_score for marks in graded.values())
 
 
 def _show_notebook(path: Path, marks: Marks, *, in_full: bool) -> None:

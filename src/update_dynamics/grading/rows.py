@@ -8,8 +8,8 @@ from .intake import SubmittedFile
 from .results import ATTEMPT_RULE, Attempt, Grades, Marks, Submission
 from .students import Origin, Roster, Student
 
-# Handed in instead of a notebook, such a file still gets its student a row.
-_WRONG_FORMATS = {".pdf", ".doc", ".docx", ".html", ".rar", ".7z", ".gz", ".tgz", ".tar"}
+# Such a file gets its student a row even if it cannot be graded.
+_WORK_FORMATS = {".ipynb", ".py", ".pdf", ".doc", ".docx", ".html", ".rar", ".7z", ".gz", ".tar"}
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,11 @@ class _Handed:
 
 def make_grades(marked: dict[SubmittedFile, Marks], lesson_ids: Iterable[str], seed: int) -> Grades:
     lesson_ids = list(lesson_ids)
-    graded = [file for file, marks in marked.items() if marks.lesson]
-    # Files beside a graded notebook must not change how its folder is named, so they come second.
-    owners = Roster(graded, lesson_ids)
-    unowned = [f for f in marked if not owners.origin(f) and _is_work(f, marked[f], loose=True)]
-    others = Roster([*graded, *unowned], lesson_ids)
+    work = {file: marks.lesson for file, marks in marked.items() if not marks.is_stray}
+    # Stray files beside a notebook must not change how its folder is named, so they come second.
+    owners = Roster(work, lesson_ids)
+    unowned = [file for file in marked if not owners.origin(file) and _may_be_meant(file)]
+    others = Roster(work | dict.fromkeys(unowned), lesson_ids)
     by_student: dict[Student, list[_Handed]] = defaultdict(list)
     ignored = []
     for file, marks in marked.items():
@@ -44,27 +44,24 @@ def make_grades(marked: dict[SubmittedFile, Marks], lesson_ids: Iterable[str], s
     return Grades(submissions, sorted(ignored), seed)
 
 
-def _is_work(file: SubmittedFile, marks: Marks, *, loose: bool = False) -> bool:
-    """Whether a file that was not graded may have been meant as the submission."""
-    if not marks.is_stray:
-        return True
-    if file.parts[-1] == "index.html":  # Some platforms add one to the download.
-        return False
-    return file.suffix == ".ipynb" or (
-        loose and (file.suffix in _WRONG_FORMATS or file.suffix == ".py" or not file.inside)
-    )
+def _may_be_meant(file: SubmittedFile) -> bool:
+    """Whether a stray file may have been handed in as the work."""
+    is_listing = file.parts[-1] == "index.html"  # Some platforms add one to the download.
+    return not file.inside or (file.suffix in _WORK_FORMATS and not is_listing)
 
 
 def _rows(student: Student, handed: list[_Handed]) -> list[Submission]:
     handed = sorted(handed, key=lambda item: (item.origin.order, item.file.shown))
-    lost = [item for item in handed if not item.marks.lesson and _is_work(item.file, item.marks)]
+    lost = [item for item in handed if item.marks.cause and not item.marks.is_stray]
     lessons = defaultdict(list)
     for item in handed:
         if item.marks.lesson:
             lessons[item.marks.lesson].append(item)
     if lessons:
         return [_row(student, attempts, lost) for attempts in lessons.values()]
-    *earlier, last = lost or [max(handed, key=lambda item: item.file.suffix != ".txt")]
+    *earlier, last = lost or [
+        max(handed, key=lambda item: (item.file.suffix == ".ipynb", _may_be_meant(item.file)))
+    ]
     return [_row(student, [last], earlier)]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby, takewhile
 
@@ -19,14 +19,16 @@ _CHAOXING = re.compile(r"(?P<name>(?P<id>[A-Za-z]{0,3}\d{5,})-.+)\.(?:zip|rar|7z
 _SUFFIXES = re.compile(
     r"(?:\.(?:ipynb|py|json|txt|zip|rar|7z|tar|gz|pdf|html|docx?))+(?=$| ?\()", re.I
 )
-_NAMES_IN_ONE_STUDENTS_ZIP = 3
+_NAMES_IN_ONE_STUDENTS_FILES = 3
 _COPY_MARK = re.compile(r"\(\d+\)|（\d+）|-\d{1,2}$")
 # Words that name the work or its version, never a person.
 _GENERIC_WORDS = (
-    r"(?:notebooks?|submissions?(?![-_ ]?\d)|submitted|homework|hw|ps|lab|lesson|assignment|exercises?|answers?"
-    r"|solutions?|untitled|final|draft|old|new|backup|copy(?: of)?|v(?=\d)|attempt|course|src"
-    r"|update[-_ ]dynamics)[-_ ]?\d{0,2}"
+    r"(?:notebooks?|submissions?(?![-_ ]?\d)|submitted|homework|hw|ps|lab|lesson|assignment|src"
+    r"|exercises?|answers?|solutions?|untitled|final|draft|old|new|backup|copy(?: of)?|v(?=\d)"
+    r"|attempt|course|update[-_ ]dynamics)[-_ ]?\d{0,2}"
 )
+
+_Claims = set[tuple[str, tuple[str, ...]]]  # A name, and the people whom it seems to cover.
 
 
 @dataclass(frozen=True)
@@ -48,18 +50,18 @@ class Origin:
 
 
 class Roster:
-    """Names the owner of each file, given the files that look like someone's work."""
+    """Names the owner of each file, given those that are someone's work and their lessons."""
 
-    def __init__(self, work: Iterable[SubmittedFile], lesson_ids: Iterable[str]) -> None:
+    def __init__(self, work: Mapping[SubmittedFile, str | None], lesson_ids: Iterable[str]) -> None:
         ids = sorted(lesson_ids, key=len, reverse=True)
         lessons = "|".join(re.escape(id).replace("_", "[-_ ]?") for id in ids)
         self._generic = re.compile(
             rf"(?<![a-z0-9])(?:{lessons}|{_GENERIC_WORDS})(?![a-z0-9])|副本|作业\d?",
             re.IGNORECASE,
         )
-        work = list(work)
-        self._misleading = self._false_canvas_names(work) | self._false_chaoxing_names(work)
-        self._by_folder = dict(self._name_by_folder([f for f in work if not self._platform(f)]))
+        self._misleading = self._misleading_names(work)
+        unnamed = {file: lesson for file, lesson in work.items() if not self._platform(file)}
+        self._by_folder = dict(self._name_by_folder(unnamed)) if unnamed else {}
 
     def origin(self, file: SubmittedFile) -> Origin | None:
         """None for a file that is neither someone's work nor in anyone's folder."""
@@ -84,49 +86,51 @@ class Roster:
             return _origin("nbgrader", {"name": parts[parts.index("submitted") + 1]})
         return None
 
-    def _false_canvas_names(self, work: list[SubmittedFile]) -> set[str]:
-        """Canvas gives each upload its own number; cs_101_2025_ann and cs_101_2025_bo share one."""
-        uploads = defaultdict(set)
-        for file in work:
-            for part in _file_names(file.parts[-len(file.inside) - 1 :]):
-                if match := _NAMINGS["Canvas"].fullmatch(part):
-                    uploads[match.group("name", "id", "order")].add((part, match["rest"]))
-        return {
-            part
-            for named in uploads.values()
-            if len({self._personal(rest) for _, rest in named}) > 1
-            for part, _ in named
-        }
+    def _misleading_names(self, work: Iterable[SubmittedFile]) -> set[str]:
+        """Names that have a platform's form but stand for many people.
 
-    def _false_chaoxing_names(self, work: list[SubmittedFile]) -> set[str]:
-        """A zip such as 20260301-class.zip holds many names, and seldom has others like it."""
-        names = defaultdict(set)
+        Such are 20260301-class.zip, and cs_101_2026001_ann beside cs_101_2026002_bo.
+        """
+        chaoxing, canvas, uploads = (defaultdict[object, _Claims](set) for _ in range(3))
+        misleading = set()
         for file in work:
             for index, part in enumerate(file.inside, 1):
                 if _CHAOXING.fullmatch(part):
-                    names[part].add(self._people(file.inside[index:]))
-        most = 1 if len(names) == 1 else _NAMES_IN_ONE_STUDENTS_ZIP
-        return {part for part, people in names.items() if len(people) > most}
+                    chaoxing[part].add((part, self._people(file.inside[index:])))
+            for part in _file_names(file.parts[-len(file.inside) - 1 :]):
+                if match := _NAMINGS["Canvas"].fullmatch(part):
+                    own_name = _COPY_MARK.sub("", _SUFFIXES.sub("", match["rest"]))
+                    claim = (part, self._people((own_name,)))
+                    canvas[match.group("name", "id")].add(claim)
+                    uploads[match.group("name", "id", "order")].add(claim)
+                    if not self._personal(match["name"]):
+                        misleading.add(part)
+        for groups in (chaoxing, canvas, uploads):
+            # A real download has many students, and an upload is one file.
+            most = _NAMES_IN_ONE_STUDENTS_FILES if len(groups) > 1 and groups is not uploads else 1
+            for claims in groups.values():
+                if len({people for _, people in claims}) > most:
+                    misleading |= {part for part, _ in claims}
+        return misleading
 
     def _people(self, parts: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(filter(None, map(self._personal, parts)))
 
     def _name_by_folder(
-        self, files: list[SubmittedFile]
+        self, work: Mapping[SubmittedFile, str | None]
     ) -> Iterator[tuple[tuple[str, ...], Student]]:
-        paths = sorted(file.parts for file in files)
-        if not paths:
-            return
+        paths = sorted(file.parts for file in work)
         pairs = zip(paths[0][:-1], paths[-1][:-1], strict=False)
         shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
-        # Whatever was given is the class. Only a folder inside it can be one student's.
-        top = min(len(file.parts) - len(file.inside) for file in files)
-        if len(paths) == 1 and len(paths[0]) > top + 1 and not self._personal(paths[0][-1]):
-            shared = top
+        people = {self._people(path[shared:]) for path in paths}
+        if len(people) == 1 and len(set(work.values())) == len(work):
+            # The folder that all share is no class, but one student's. The path that was given
+            # names them only if their files do not.
+            given = min(len(file.parts) - len(file.inside) for file in work)
+            folders = range(max(1, min(given, shared) - (people == {()})), shared)
+            shared = max((i for i in folders if self._personal(paths[0][i])), default=shared)
         for node in self._student_nodes(paths, shared):
             names = [name for part in node[shared:] if (name := self._personal(part, whole=True))]
-            if not names and len(paths) == 1:
-                names = [name for part in node[-2:] if (name := self._personal(part, whole=True))]
             yield node, Student(node, "/".join(names) or _SUFFIXES.sub("", "/".join(node[shared:])))
 
     def _student_nodes(self, paths: list[tuple[str, ...]], depth: int) -> Iterator[tuple[str, ...]]:

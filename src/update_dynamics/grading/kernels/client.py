@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from queue import Empty
@@ -40,13 +40,11 @@ class KernelLost(Exception):
     at: tuple[int, int] | None
 
 
-class _Channels(AsyncKernelClient):
-    async def is_alive(self) -> bool:  # type: ignore[override]
-        return True  # `Kernel` watches the process itself; a busy kernel can miss heartbeats.
-
-
 class _Executor(NotebookClient):
     reply: dict[str, Any] | None = None
+
+    async def _async_poll_kernel_alive(self) -> None:
+        """`Kernel` watches the process itself, ten times as often."""
 
     def process_message(self, msg: dict[str, Any], cell: NotebookNode, cell_index: int) -> None:
         """Keep the reply and no output."""
@@ -58,7 +56,7 @@ class _Executor(NotebookClient):
 
 
 class Kernel:
-    def __init__(self, process: psutil.Process, folder: Path, channels: _Channels) -> None:
+    def __init__(self, process: psutil.Process, folder: Path, channels: AsyncKernelClient) -> None:
         self._process, self._folder = process, folder
         notebook = NotebookNode(cells=[None], metadata=NotebookNode())
         self._executor = _Executor(
@@ -124,12 +122,10 @@ async def open_kernel(launcher: Launcher, lesson: Lesson, limits: Limits) -> Asy
     folder = Path(tempfile.mkdtemp(dir=launcher.scratch))
     which = {"lessons_dir": None if lesson.built_in else str(lesson.folder), "lesson": lesson.id}
     process = await asyncio.to_thread(launcher.launch, folder, which["lessons_dir"], lesson.id)
-    channels = _Channels(context=zmq.asyncio.Context.instance())
-    channels.allow_stdin = False
-    try:
+    with ExitStack() as cleanup:
+        cleanup.callback(launcher.stop, process)
         try:
-            await _connect(channels, process, folder)
-            kernel = Kernel(process, folder, channels)
+            kernel = Kernel(process, folder, await _connect(process, folder, cleanup))
             reply = await kernel.call("begin", **which, megabytes=limits.megabytes)
             kernel.restrict(limits)
         except (KernelLost, psutil.Error) as error:
@@ -137,25 +133,28 @@ async def open_kernel(launcher: Launcher, lesson: Lesson, limits: Limits) -> Asy
         if reply:
             raise UserError(f"The lesson {lesson.id} cannot be graded: {reply['error']}")
         yield kernel
-    finally:
-        launcher.stop(process)
-        for channel in (channels._shell_channel, channels._iopub_channel):
-            if channel:
-                channel.close()
 
 
-async def _connect(channels: _Channels, process: psutil.Process, folder: Path) -> None:
+async def _connect(process: psutil.Process, folder: Path, cleanup: ExitStack) -> AsyncKernelClient:
     """`wait_for_ready` would do, but it idles for longer than a whole submission takes."""
     give_up = time.monotonic() + _START_UP.seconds
-    while is_alive(process) and time.monotonic() < give_up:
-        try:
-            # The kernel writes this file once its sockets are bound.
+
+    async def keep_waiting() -> None:
+        if not is_alive(process) or time.monotonic() > give_up:
+            raise KernelLost("died", None)
+        await asyncio.sleep(0.005)
+
+    channels = AsyncKernelClient(context=zmq.asyncio.Context.instance())
+    channels.allow_stdin = False
+    while not channels.shell_port:
+        await keep_waiting()
+        with suppress(OSError, ValueError):  # The kernel writes the file once it listens.
             channels.load_connection_info(json.loads((folder / CONNECTION_FILE).read_bytes()))
-        except (OSError, ValueError):
-            await asyncio.sleep(0.005)
-            continue
+    cleanup.callback(channels.iopub_channel.close)
+    cleanup.callback(channels.shell_channel.close)
+    while True:
         channels.kernel_info()
         with suppress(Empty):
             await channels.iopub_channel.get_msg(timeout=1)  # Replies are lost until one arrives.
-            return
-    raise KernelLost("died", None)
+            return channels
+        await keep_waiting()

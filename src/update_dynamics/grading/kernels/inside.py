@@ -103,7 +103,7 @@ def call(request: str) -> None:
     name, arguments = json.loads(request)
     kernel = IPKernelApp.instance().kernel
     builtins.input = _no_keyboard  # The kernel sets its own before every cell.
-    reply = {"begin": begin, "run": run, "judge_answer": judge_answer}[name](**arguments)
+    reply = globals()[name](**arguments)
     content = {"data": {REPLY_TYPE: json.dumps(reply)}, "metadata": {}}
     kernel.session.send(kernel.iopub_socket, "display_data", content, kernel.get_parent())
 
