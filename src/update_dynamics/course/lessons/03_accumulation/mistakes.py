@@ -239,7 +239,7 @@ def keeps_every_graph(model: Any, window: list[Any]) -> float | None:
     kept = [batch for batch in window if _count(batch["labels"])]
     if not kept:
         return None
-    loss = sum(model(**batch).loss * _shares(window)(batch["labels"]) for batch in kept)
+    loss: Any = sum(model(**batch).loss * _shares(window)(batch["labels"]) for batch in kept)
     loss.backward()
     return loss.item()
 

@@ -49,6 +49,12 @@ def works_in_place(w: Tensor, g: Tensor, u: Tensor, **settings: Any) -> Any:
     return w.sub_(settings["lr"] * u), u
 
 
+@answers("momentum_step")
+def changes_the_gradient(w: Tensor, g: Tensor, u: Tensor, **settings: Any) -> Any:
+    u = settings["momentum"] * u + g.copy_(_pull(w, g, settings))
+    return w - settings["lr"] * u, u
+
+
 def _adamw(values: tuple[Any, ...], settings: dict[str, Any], fault: str = "") -> Any:
     """The right step, apart from the named fault."""
     weight, gradient, m, v, step = values
@@ -57,7 +63,11 @@ def _adamw(values: tuple[Any, ...], settings: dict[str, Any], fault: str = "") -
     m = beta1 * m + (1 - beta1) * gradient
     v = beta2 * v + (1 - beta2) * gradient**2
     m_hat, v_hat = m / (1 - beta1**step), v / (1 - beta2**step)
-    root = {"eps under root": (v_hat + eps).sqrt(), "no root": v_hat + eps}
+    root = {
+        "eps under root": (v_hat + eps).sqrt(),
+        "early eps": (v.sqrt() + eps) / math.sqrt(1 - beta2**step),
+        "no root": v_hat + eps,
+    }
     change = lr * m_hat / root.get(fault, v_hat.sqrt() + eps)
     weight = weight - change - lr * decay * (weight - change if fault == "late decay" else weight)
     return (weight, m_hat, v_hat) if fault == "keeps hats" else (weight, m, v)
@@ -91,6 +101,11 @@ def forgets_the_square_root(*values: Any, **settings: Any) -> Any:
 @answers("adamw_step")
 def puts_epsilon_under_the_root(*values: Any, **settings: Any) -> Any:
     return _adamw(values, settings, "eps under root")
+
+
+@answers("adamw_step")
+def adds_epsilon_before_correcting(*values: Any, **settings: Any) -> Any:
+    return _adamw(values, settings, "early eps")
 
 
 @answers("adamw_step")
@@ -256,7 +271,7 @@ class _Clock:
             if self.fault != "late rate":
                 self.optimizer.step()
         self.updates += applied or self.fault == "counts skips"
-        if applied or self.fault != "keeps inf":
+        if self.fault != "never clears" and (applied or self.fault != "keeps inf"):
             self.optimizer.zero_grad()
         return applied
 
@@ -289,6 +304,11 @@ class sets_only_the_first_group(_Clock):
 @answers("UpdateClock")
 class applies_a_non_finite_gradient(_Clock):
     fault = "steps on inf"
+
+
+@answers("UpdateClock")
+class never_clears(_Clock):
+    fault = "never clears"
 
 
 @answers("UpdateClock")
