@@ -307,7 +307,7 @@ demos.plot_forgetting_to_clear(usual_epoch)
 
 # %% [markdown]
 r"""
-Nothing crashes, and the first few updates look ordinary. A short trial run would not catch it.
+Nothing crashes, and for the first few updates the loss looks ordinary. A short trial run would not catch it.
 
 Even with clearing, that loop has a fault, and it shows when the window size does not divide the epoch. To see it we
 give each micro-batch a gradient that points along an axis of its own. The gradient at each step then reads as a list of

@@ -349,7 +349,7 @@ loss. Smaller updates are one claim, and a better model is another.
 
 A schedule needs to know how far the run has got, and a loop has three things that it could count: micro-batches, windows,
 and updates that were really applied. The last two differ because an update with a NaN or inf in its gradient must be
-**skipped**. In 16-bit training (lesson 05) that is routine, above all at the start.
+**skipped**. In float16 training (lesson 05) that is routine, above all at the start.
 
 **Predict.** The plan is a warm-up over 10 updates and then a straight decline, 30 updates in all. A window has 4
 micro-batches, and the first 6 windows overflow. What rate does the first real update get under each way of counting?
@@ -513,8 +513,8 @@ What is left is float32 rounding.
 
 ### Keep it: `UpdateMonitor`
 
-PyTorch's schedulers move whenever you call them, so the counting is left to you. The library's monitor clips, skips, steps
-and advances the scheduler as your clock does, and measures how far each update moved. Here the second attempt overflows:
+PyTorch's schedulers move whenever you call them, so the counting is left to you. The library's monitor skips, steps
+and advances the scheduler as your clock does. It also clips, and measures how far each update moved. Here the second attempt overflows:
 watch the rate wait for it.
 """
 
