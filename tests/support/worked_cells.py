@@ -4,16 +4,21 @@ import io
 from contextlib import redirect_stdout
 from types import SimpleNamespace
 
+import pytest
 import torch
 
 
-def run_worked_cells(lesson):
+def run_worked_cells(lesson, *, draw=True):
     """The notebook's variables after its last cell, and all that it printed as `printed`."""
     variables, output = {"__name__": "__main__"}, io.StringIO()
-    with redirect_stdout(output), torch.random.fork_rng(devices=[]):
+    demos = lesson.module("demos")
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(output), torch.random.fork_rng([]):
+        for name in [] if draw else list(vars(demos)):
+            if name.startswith(("plot_", "draw_")):
+                patch.setattr(demos, name, lambda *_: None)
         for cell in lesson.cells:
             if cell.role not in ("text", "check"):
                 exec(cell.solution or cell.source, variables)
     # Tables are padded to line up, which is of no interest to a test.
     printed = "\n".join(" ".join(line.split()) for line in output.getvalue().splitlines())
-    return SimpleNamespace(**variables, printed=printed)
+    return SimpleNamespace(**variables | {"printed": printed})

@@ -1,6 +1,5 @@
 """Comparing an answer's values with expected ones, and writing them out for a learner."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from numbers import Real
@@ -19,7 +18,7 @@ _SHOWN_CHARACTERS = 400
 def snapshot(value: Any) -> Any:
     """Copy the tensors, lists, tuples and dicts in `value`. Anything else is shared."""
     if isinstance(value, Tensor):
-        return value.detach().clone()
+        return value.detach().clone().requires_grad_(value.requires_grad and value.is_leaf)
     return _map_containers(value, snapshot)
 
 
@@ -101,7 +100,8 @@ def _describe(value: Any) -> str:
             return say("large_tensor", shape=tuple(value.shape), dtype=value.dtype)
         usual = value.dtype in (torch.float32, torch.int64, torch.bool)
         dtype = "" if usual else f", dtype={value.dtype}"
-        return f"torch.tensor({_describe(value.tolist())}{dtype})"
+        tracked = ", requires_grad=True" if value.requires_grad and value.is_leaf else ""
+        return f"torch.tensor({_describe(value.tolist())}{dtype}{tracked})"
     if isinstance(value, float):
         return repr(float(f"{value:.7g}")) if math.isfinite(value) else f'float("{value}")'
     if isinstance(value, list | tuple):
@@ -114,8 +114,8 @@ def _describe(value: Any) -> str:
         return str(value.__name__)
     text = " ".join(repr(value).splitlines())
     # An address changes from run to run, and a model's printout fills the screen.
-    readable = dataclasses.is_dataclass(value) or not isinstance(value, torch.nn.Module)
-    return text if readable and " at 0x" not in text else f"<{type(value).__name__}>"
+    is_unreadable = " at 0x" in text or isinstance(value, torch.nn.Module)
+    return f"<{type(value).__name__}>" if is_unreadable else text
 
 
 def _close(got: Tensor, expected: Tensor, rtol: float, atol: float) -> Tensor:

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 import torch
-from support.lesson_cells import run_cells
+from support.worked_cells import run_worked_cells
 
 from update_dynamics.course.catalog import load_course
 
@@ -15,7 +15,7 @@ runs, toy = LESSON.module("runs"), LESSON.module("toy")
 
 @pytest.fixture(scope="module")
 def cells():
-    return run_cells(LESSON)
+    return run_worked_cells(LESSON, draw=False)
 
 
 def test_the_usual_advice_changes_loss_and_gradient(cells):

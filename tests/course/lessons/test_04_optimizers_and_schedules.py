@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from support.lesson_cells import run_cells
+from support.worked_cells import run_worked_cells
 
 from update_dynamics.course.catalog import load_course
 
@@ -14,7 +14,7 @@ runs, demos = LESSON.module("runs"), LESSON.module("demos")
 
 @pytest.fixture(scope="module")
 def cells():
-    return run_cells(LESSON)
+    return run_worked_cells(LESSON, draw=False)
 
 
 def test_harder_clipping_slows_sgd_and_not_adamw(cells):
