@@ -61,7 +61,7 @@ def exchange(model: nn.Module, is_last: bool) -> AbstractContextManager[None]:
 def train(options: argparse.Namespace, device: torch.device) -> None:
     model = parallel_model(options.strategy, device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
-    monitor = UpdateMonitor(model, optimizer, max_norm=1.0, log=options.log)
+    monitor = UpdateMonitor(model, optimizer, max_norm=1.0, log=options.out)
     for step in range(options.steps):
         # Every rank runs every micro-batch, also one without targets.
         for index in range(MICRO_BATCHES):
@@ -83,7 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--strategy", choices=["ddp", "fsdp2"], default="ddp")
     parser.add_argument("--steps", type=int, default=10)
-    parser.add_argument("--log", default="run.jsonl")
+    parser.add_argument("--out", default="run.jsonl", help="the log")
     options = parser.parse_args()
     if "LOCAL_RANK" not in os.environ:
         parser.error("start this script with torchrun --standalone --nproc-per-node 2")

@@ -73,7 +73,7 @@ def test_models_that_hide_their_ranks_or_shards_are_pointed_out(results):
 @pytest.mark.parametrize("strategy", ["ddp", "fsdp2"])
 def test_the_example_matches_one_process(strategy, tmp_path):
     log = tmp_path / "run.jsonl"
-    output = ranks.torchrun(EXAMPLE, "--strategy", strategy, "--steps", 3, "--log", log)
+    output = ranks.torchrun(EXAMPLE, "--strategy", strategy, "--steps", 3, "--out", log)
     assert output.count("step 3:") == 1
     specification = importlib.util.spec_from_file_location("example", EXAMPLE)
     specification.loader.exec_module(example := importlib.util.module_from_spec(specification))

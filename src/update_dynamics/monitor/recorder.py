@@ -70,7 +70,7 @@ class _Motion(NamedTuple):
     norm_before: float
     delta_norm: float
     moved: float
-    count: int
+    elements: int
 
 
 class Recorder:
@@ -257,7 +257,7 @@ def _summed(motions: Sequence[_Motion] | None) -> dict[str, Any]:
     size = hypot([motion.norm_before for motion in motions])
     delta = hypot([motion.delta_norm for motion in motions])
     finite = math.isfinite(size) and math.isfinite(delta)
-    count = sum(motion.count for motion in motions)
+    count = sum(motion.elements for motion in motions)
     unmoved = 1 - sum(motion.moved for motion in motions) / max(count, 1)
     return {
         "parameter_delta_norm": delta,

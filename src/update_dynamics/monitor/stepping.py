@@ -83,7 +83,7 @@ def measured_step(
         snapshot.take(watched)
         plain_step(optimizer, factor)
         return snapshot.compare()
-    found = {}
+    found: dict[Tensor, Change] = {}
     for group in optimizer.param_groups:
         stepped = [parameter for parameter in group["params"] if parameter.grad is not None]
         for part in packed(stepped, lambda parameter: local_part(parameter).nbytes, _SLICE_BYTES):
