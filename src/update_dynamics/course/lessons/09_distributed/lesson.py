@@ -346,7 +346,7 @@ the same record. One duty stays yours: each rank must run the same number of mic
 
 ## What this does not show
 
-- **Speed.** Two ranks on one CPU are no faster than one. The script also hands your functions CPU tensors, as the checks
+- **Speed.** We compared updates, not times. The script also hands your functions CPU tensors, as the checks
   do; a real trainer keeps them on the GPU.
 - The GPU path of the script is unmeasured: this lesson was tested on CPUs, with gloo, on one machine.
 - With gradient accumulation, the count must cover every micro-batch of every rank.
