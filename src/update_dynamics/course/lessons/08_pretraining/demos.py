@@ -51,7 +51,7 @@ def draw_rows(PretrainDataset: Answer, tokenizer: Tokenizer) -> None:
                 zip((inputs, targets)[line], colours[line], strict=True)
             ):
                 axes.add_patch(Rectangle((x - 0.48, y - 0.45), 0.96, 0.9, color=colour))
-                label = tokenizer.id_to_token(token).replace("Ġ", "·")
+                label = tokenizer.decode([token], skip_special_tokens=False).replace(" ", "·")
                 axes.text(x, y, label, ha="center", va="center", parse_math=False)
     axes.set(xlim=(-1.4, 7.5), ylim=(2.5 * count - 0.9, -0.6), title=TEXT["rows"])
     axes.axis("off")

@@ -158,8 +158,8 @@ class PretrainDataset(torch.utils.data.Dataset):
     - Deal a document's pairs, in order, into rows of `seq_len`: inputs in X, targets in Y. Every
       pair appears exactly once. Each document starts a new row, and no row is empty.
     - Fill the rest of a row with `pad_id`, in both X and Y. `pad_id` may equal `eos_id`.
-    - X and Y are int64 tensors of shape (seq_len,). So is the mask, in any dtype: 1 for a pair
-      and 0 for padding.
+    - All three are tensors of shape (seq_len,). X and Y are int64. The mask may have any dtype,
+      and is 1 for a pair and 0 for padding.
     - Leave `documents` unchanged.
 
     Example: [[5, 6, 7, 8]] with seq_len 3, BOS 1, EOS 2 and padding 0 gives two rows:
@@ -411,7 +411,7 @@ demos.plot_losses(run, unigram_loss)
 
 # %% [markdown]
 r"""
-The steep part at the start is the model learning to count tokens. The slow part below the lower line is the part that needs
+The steep part at the start ends where counting tokens would. The slow part, below the lower line, is the part that needs
 context. In a second epoch the training loss pulls away from the held-out loss, because the model has seen those very
 paragraphs before: from then on it flatters the model.
 
@@ -427,8 +427,9 @@ for key in ("gradient_norm", "change"):
 
 # %% [markdown]
 r"""
-The change has the shape of the learning rate, not of the gradient norm. AdamW divides each gradient by its own recent size,
-so the schedule is what decides how far this model moves.
+The change rises and falls with the learning rate, and the gradient's spikes leave no mark on it: clipping cuts them, and
+AdamW divides each gradient by its recent size. It falls sooner than the rate, as successive gradients stop agreeing and
+cancel in AdamW's average.
 
 And what does it write? Each sample starts from the first three tokens of a held-out paragraph.
 """

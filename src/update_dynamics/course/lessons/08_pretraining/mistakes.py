@@ -103,7 +103,7 @@ def _loss(fault: str, logits: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
     if fault == "by row":
         return ((losses * mask).sum(1) / mask.sum(1).clamp(min=1)).mean()
     mask = torch.ones_like(mask) if fault == "no mask" else mask
-    divisors = {"all positions": mask.numel(), "sum": 1, "zero": mask.sum()}
+    divisors: dict[str, Any] = {"all positions": mask.numel(), "sum": 1, "zero": mask.sum()}
     return (losses * mask).sum() / divisors.get(fault, mask.sum().clamp(min=1))
 
 
@@ -281,7 +281,7 @@ def weights_sequences_equally(*arguments: Any) -> Any:
     return _balance("means", *arguments)
 
 
-def _rate(faults: str, step: int, total: int, config: Any) -> float:
+def _rate(faults: str, config: Any, step: int, total: int) -> float:
     warmup = 0 if "warm-up" in faults else config.warmup_steps
     if step < warmup:
         return config.learning_rate * (step + 1) / warmup
@@ -301,7 +301,7 @@ def _loop(faults: str, model: Any, batches: Any, loss_fn: Any, *tools: Any) -> l
         step = sum(record.applied or "skips" in faults for record in records)
         clock = (seen, config.epochs * len(batches)) if "clock" in faults else (step, total)
         for group in optimizer.param_groups:
-            group["lr"] = _rate(faults, *clock, config)
+            group["lr"] = _rate(faults, config, *clock)
         with torch.autocast(config.device, dtype, config.dtype != torch.float32):
             loss = loss_fn(model, *batch)
         monitor.backward(loss, batch[2].numel() if "padding" in faults else int(batch[2].sum()))
