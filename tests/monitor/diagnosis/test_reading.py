@@ -145,6 +145,11 @@ def test_nan_as_a_data_frames_filler(save):
     assert (values(path), values(path, "eval_loss")) == ({1: 9, 2: 8, 3: INF}, {1: 9.5, 2: 8.5})
 
 
+def test_evaluations_that_really_were_nan_are_kept(save):
+    path = save("step,loss,eval_loss\n1,9,\n2,8,NaN\n3,7,7.5\n4,6,NaN\n5,5,5.5\n")
+    assert values(path, "eval_loss") == {2: INF, 3: 7.5, 4: INF, 5: 5.5}
+
+
 def test_a_loss_that_goes_blank_is_remarked_on(save):
     path = save("step,loss,lr\n1,9,1\n2,8,1\n3,,1\n4,,1\n5,,1\n")
     assert "empty after step 2" in remarks(path)

@@ -101,7 +101,8 @@ def find_loss_spikes(losses: list[float | None], window: int, factor: float) -> 
 
     Example: find_loss_spikes([2.0, 2.0, None, 2.0, 9.0, 2.0], 3, 1.5) gives [4].
     """
-    spikes, earlier = [], []
+    spikes: list[int] = []
+    earlier: list[float] = []
     for index, loss in enumerate(losses):
         if loss is None:
             continue

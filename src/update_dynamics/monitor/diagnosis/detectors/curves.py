@@ -177,7 +177,7 @@ def rising_eval_loss(log: Log) -> Iterator[Finding]:
     is_steep = after[-1] - lowest > SINGLE_EVAL_RISE * max(abs(lowest), abs(held_out.values[0]) / 4)
     if not (is_up[-1] and (is_confirmed or is_steep)):
         return
-    then, now = (_loss_near(loss, step) for step in held_out.steps[[best, -1]])
+    then, now = (_loss_near(loss, step) for step in (held_out.steps[best], held_out.steps[-1]))
     if now < then:
         since = best + 2 + np.flatnonzero(~is_up).max(initial=-1)
         evidence = (

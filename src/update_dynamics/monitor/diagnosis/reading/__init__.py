@@ -66,8 +66,9 @@ def _drop_nan_used_as_filler(selection: Selection, remarks: list[str]) -> None:
         return
     rows, values = cells[None, "eval_loss"]
     real = np.isfinite(values)
-    comebacks = np.count_nonzero(real[1:] & ~real[:-1])
-    if comebacks < 2:
+    is_on_every_row = all(len(rows) >= len(other) for other, _ in cells.values())
+    comes_back = (real[1:] & ~real[:-1]).any()
+    if not (is_on_every_row and comes_back and real.mean() <= 0.5):
         return
     remarks.append("NaN fills the gaps between evaluations, so there it was read as not logged.")
     evaluation_rows = rows[real]

@@ -103,6 +103,8 @@ class Names:
     def _recognise(self, name: str) -> Meaning | None:
         # wandb's chart export calls a column "run - metric".
         run, _, metric = name.rpartition(" - ")
+        if metric.endswith(("__MIN", "__MAX")):
+            return None
         for spelling in (name, metric):
             if quantity := self._quantity_of.get(spelling.casefold()):
                 return Meaning(quantity, -1, run or None)
