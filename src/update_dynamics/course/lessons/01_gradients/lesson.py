@@ -437,7 +437,7 @@ def line_rate_limit(x: torch.Tensor) -> float:
     - If every x is 0, no rate diverges: return math.inf.
     - Be right to within 0.1%.
 
-    Example: x = [2.0] gives 0.25.
+    Examples: x = [2.0] gives 0.25, and x = [1.0, 3.0] gives 0.2.
     """
     mean_square = (x**2).mean().item()
     return 1 / mean_square if mean_square > 0 else math.inf

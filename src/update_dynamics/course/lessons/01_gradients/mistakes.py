@@ -66,6 +66,16 @@ def nudges_one_shared_list(function: Function, point: Floats, h: float) -> Float
     return [0.0 for _ in point]
 
 
+@answers("measured_gradient")
+def passes_the_list(function: Function, point: Floats, h: float) -> Floats:
+    return [rise / (2 * h) for rise in _rises(lambda *values: function(list(values)), point, h, h)]
+
+
+@answers("measured_gradient")
+def passes_one_coordinate(function: Function, point: Floats, h: float) -> Floats:
+    return [(function(x + h) - function(x - h)) / (2 * h) for x in point]
+
+
 def _gradient(errors: Tensor, x: Tensor) -> Pair:
     return (2 * errors * x).mean().item(), (2 * errors).mean().item()
 
@@ -159,6 +169,13 @@ def zeroes_none(loss: Function, parameters: list[Any], lr: float, updates: int) 
 
 
 @answers("gradient_descent")
+def asks_a_tensor_to_clear(loss: Function, parameters: Any, lr: float, updates: int) -> Floats:
+    for parameter in parameters if updates else []:
+        parameter.zero_grad()
+    return [_update(loss, parameters, lr) for _ in range(updates)]
+
+
+@answers("gradient_descent")
 def climbs(loss: Function, parameters: list[Tensor], lr: float, updates: int) -> Floats:
     return [_update(loss, parameters, -lr) for _ in range(updates)]
 
@@ -243,6 +260,11 @@ def counts_x_once(x: Tensor) -> float:
 @answers("line_rate_limit")
 def divides_by_zero(x: Tensor) -> float:
     return 1 / x.square().mean().item()
+
+
+@answers("line_rate_limit")
+def takes_zero_sum_for_all_zero(x: Tensor) -> float:
+    return _inverse(x.square().mean()) if x.sum() else math.inf
 
 
 @answers("line_rate_limit")

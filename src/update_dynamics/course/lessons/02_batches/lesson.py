@@ -420,14 +420,15 @@ three tensors of that shape:
 | `attention_mask` | 1 | 0 | which places it may look at |
 | `labels` | the token | −100 | what it is scored on; the loss skips −100 |
 
-The labels line up with the inputs. Hugging Face models shift them by one place themselves, so that each place is scored
-on the *next* token.
+The labels line up with the inputs. The models of Hugging Face's `transformers` library, which this course uses, shift them
+by one place themselves, so that each place is scored on the *next* token.
 
 Many models have no token for padding, so people reuse EOS as the pad id. An obvious way to make the labels is then to copy
 the inputs and write −100 wherever the pad id stands.
 
-**Predict.** The next cell trains a very small Llama twice, until it knows four sentences by heart: once with the right
-labels, and once with the obvious ones. Will the loss show a difference? What will each model write?
+**Predict.** The next cell trains a very small Llama, a common design of language model, until it knows four sentences by
+heart. It does so once with the right labels, and once with the obvious ones. Will the loss show a difference?
+What will each model write?
 """
 
 # %%
@@ -520,8 +521,9 @@ if agreement:
 
 # %% [markdown]
 r"""
-Padding must change nothing. So a model's loss on your padded batch must equal PyTorch's `cross_entropy` over the same
-texts, run one at a time with no padding at all. Your function goes into the loader as its `collate_fn`.
+Padding must change nothing. So a model's loss on your padded batch must equal PyTorch's `cross_entropy`, the loss for
+predicting tokens (lesson 03), over the same texts run one at a time with no padding at all.
+Your function goes into the loader as its `collate_fn`.
 """
 
 # %%

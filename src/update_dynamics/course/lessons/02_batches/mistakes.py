@@ -105,6 +105,13 @@ def adds_an_empty_batch(count: int, size: int, **options: Any) -> Rows:
 
 
 @answers("epoch_batches")
+def slices_up_to_the_size(count: int, size: int, drop_last: bool = False, **options: Any) -> Rows:
+    order = _order(count, **options)
+    batches = [order[start:size] for start in range(0, count, size)]
+    return batches[:-1] if drop_last and len(batches[-1]) < size else batches
+
+
+@answers("epoch_batches")
 def never_shuffles(count: int, size: int, **options: Any) -> Rows:
     return _cut(_order(count), size, **options)
 
@@ -180,6 +187,22 @@ def calls_nothing_perfect(model: Any, batches: Any) -> float:
 
 
 @answers("epoch_loss")
+def asks_if_batches_is_empty(model: Any, batches: Any) -> float:
+    if not batches:
+        raise ValueError("no batches")
+    batches = list(batches)
+    means, sizes = _means_and_sizes(model, batches) if batches else (torch.ones(0), torch.ones(0))
+    return (means @ sizes).item() / int(sizes.sum())
+
+
+@answers("epoch_loss")
+def refuses_a_loss_of_zero(model: Any, batches: Any) -> float:
+    if not (loss := _weighted(model, batches).item()):
+        raise ValueError("no batches")
+    return loss
+
+
+@answers("epoch_loss")
 def keeps_recording(model: Any, batches: Any) -> float:
     return _weighted(model, batches, record=True).item()
 
@@ -244,6 +267,11 @@ def sums_the_errors(model: Any, optimizer: Any, batches: Any, epochs: int) -> li
 @answers("train_epochs")
 def makes_one_pass(model: Any, optimizer: Any, batches: Any, epochs: int) -> list[float]:
     return [_learn(model, optimizer, batch) for batch in batches]
+
+
+@answers("train_epochs")
+def logs_once_an_epoch(model: Any, optimizer: Any, batches: Any, epochs: int) -> list[float]:
+    return [[_learn(model, optimizer, batch) for batch in batches][-1] for _ in range(epochs)]
 
 
 @answers("train_epochs")

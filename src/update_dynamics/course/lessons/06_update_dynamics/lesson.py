@@ -12,6 +12,7 @@ A large gradient, a large update and a better model are three different claims. 
 - read an update's numbers together, and say what to check next.
 
 **You need** tensors, `backward()` and an SGD step (lessons 01 to 03). **Time:** about 75 minutes, on any CPU.
+Sections 1 and 2 return to clipping (lesson 04) and token weighting (lesson 03), and explain both afresh.
 
 There are three exercises. Fill in each TODO cell, run it, and run the `check` cell below it. `hint(...)` gives one more
 hint each time, and `solution(...)` shows a worked answer.
@@ -251,7 +252,8 @@ in the order of the chain, because an early fault explains the later numbers.
 | there is a gradient, but $\Vert\Delta\theta\Vert \le 10^{-12}$ | `low_parameter_motion` | the learning rate, its schedule, the dtype of the weights |
 | none of these | `observe_with_evaluation` | the loss on text that was not trained on |
 
-The two thresholds are this course's conventions, not laws.
+The two thresholds are this course's conventions, not laws. A loss is *detached* if autograd's record no longer links it to
+the weights. The loss on text that was not trained on is called the *held-out* loss.
 
 **Predict.** The next cell really trains five runs. In four of them something goes wrong half way. From the last update of
 each, name its state. Which fault would you miss if you watched only the loss and the gradient norm? Which if you watched

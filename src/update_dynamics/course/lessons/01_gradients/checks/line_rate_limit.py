@@ -24,6 +24,10 @@ def test_flat_loss(answer):
     Call(answer, torch.zeros(3)).gives(math.inf)
 
 
+def test_centred_inputs(answer):
+    Call(answer, torch.tensor([-2.0, 0.0, 2.0])).gives(0.375, rtol=1e-3)
+
+
 def test_input_untouched(answer):
     Call(answer, torch.tensor([2.0, -3.0])).keeps_inputs()
 

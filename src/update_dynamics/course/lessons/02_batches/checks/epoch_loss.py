@@ -36,6 +36,14 @@ def test_no_batches(answer):
     Call(answer, nn.Identity(), []).raises(ValueError)
 
 
+def test_empty_iterator(answer):
+    Call(answer, nn.Identity(), (batch for batch in batches_of())).raises(ValueError)
+
+
+def test_perfect_model(answer):
+    Call(answer, nn.Identity(), batches_of([0.0, 0.0])).gives(0.0)
+
+
 def test_nothing_recorded(answer):
     model, recording = nn.Linear(1, 1), []
     model.register_forward_hook(lambda *_: recording.append(torch.is_grad_enabled()))
