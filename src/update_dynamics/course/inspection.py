@@ -48,16 +48,15 @@ def watch_calls(answer: Any, forbidden: Iterable[Any]) -> Iterator[list[str]]:
     Calls are watched, not source text, so an alias or a helper makes no difference, and the
     checks themselves may use the same functions as their oracle.
     """
-    names = {
-        functions_of(item.__init__ if isinstance(item, type) else item)[0].__code__: item.__name__
-        for item in forbidden
-    }
-    own = {function.__code__ for function in functions_of(answer)}
+    # By identity, because hashing a code object on every call would be slow.
+    names = {id(_entry_code(item)): item.__name__ for item in forbidden}
+    own = {id(function.__code__) for function in functions_of(answer)}
     used: list[str] = []
 
     def on_call(frame: FrameType, event: str, argument: Any) -> None:
-        if frame.f_code in names and any(f.f_code in own for f, _ in traceback.walk_stack(frame)):
-            used.append(names[frame.f_code])
+        name = names.get(id(frame.f_code))
+        if name and any(id(caller.f_code) in own for caller, _ in traceback.walk_stack(frame)):
+            used.append(name)
 
     previous = sys.gettrace()
     if names:
@@ -66,6 +65,10 @@ def watch_calls(answer: Any, forbidden: Iterable[Any]) -> Iterator[list[str]]:
         yield used
     finally:
         sys.settrace(previous)
+
+
+def _entry_code(item: Any) -> CodeType:
+    return functions_of(item.__init__ if inspect.isclass(item) else item)[0].__code__
 
 
 def _shape(code: CodeType) -> tuple[Any, ...]:
