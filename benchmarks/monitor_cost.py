@@ -12,6 +12,7 @@ import argparse
 import json
 import platform
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -124,6 +125,7 @@ def time_loops(model: nn.Module, device: torch.device, rounds: int, log: Path) -
     order, samples = list(loops.items()), []
     for _ in range(WARM_UP + rounds):
         samples.append(timed_round(model, dict(order), copies, device))
+        print({name: round(1000 * each) for name, each in samples[-1].items()}, file=sys.stderr)
         order.append(order.pop(0))
     del samples[:WARM_UP]
     bare_step = statistics.mean(sample["passes"] + sample["bare"] for sample in samples)
