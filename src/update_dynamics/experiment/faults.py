@@ -94,9 +94,10 @@ class Run:
         *,
         start: nn.Module | None = None,
         paragraphs: Sequence[str] | None = None,
+        device: str = "cpu",
     ) -> None:
         """Train a copy of `start`, or new weights, on `paragraphs`, or on the built-in text."""
-        self.settings = settings
+        self.settings, self._device = settings, device
         self.records: list[dict[str, Any]] = []
         """One for each attempt. Those that an evaluation followed also hold `eval_loss`."""
         self._paragraphs = texts()[0] if paragraphs is None else paragraphs
@@ -104,7 +105,7 @@ class Run:
         self.model: nn.Module = (
             copy.deepcopy(start) if start else tiny_model(settings.seed, initializer_range=0.1)
         )
-        self.model.to(getattr(torch, settings.weights))
+        self.model.to(device, getattr(torch, settings.weights))
         trained = [
             parameter
             for name, parameter in self.model.named_parameters()
@@ -115,7 +116,7 @@ class Run:
         if not settings.clears_gradients:
             optimizer.zero_grad = lambda: None
         scaler = torch.amp.GradScaler(
-            "cpu",
+            device,
             init_scale=settings.loss_scale or 1.0,
             backoff_factor=settings.scale_backoff,
             growth_interval=settings.scale_growth_interval,
@@ -144,8 +145,8 @@ class Run:
         done = self._monitor.state_dict()["attempt"]
         for attempt in range(done + 1, (until or self.settings.attempts) + 1):
             batch = self._batch(attempt)
-            with torch.autocast("cpu", torch.float16, enabled=self._scaler.is_enabled()):
-                loss = self.model(**batch).loss
+            with torch.autocast(self._device, torch.float16, enabled=self._scaler.is_enabled()):
+                loss = self._loss(batch)
             targets = count_valid_targets(batch["labels"])
             if targets:
                 self._scaler.scale(loss).backward()
@@ -158,7 +159,7 @@ class Run:
 
     @torch.no_grad()
     def loss_on(self, paragraphs: Sequence[str]) -> float:
-        return self.model(**text_batch(paragraphs[:32], _LENGTH)).loss.item()
+        return self._loss(text_batch(paragraphs[:32], _LENGTH)).item()
 
     def checkpoint(self) -> dict[str, Any]:
         return {name: copy.deepcopy(part.state_dict()) for name, part in self._parts.items()}
@@ -168,6 +169,9 @@ class Run:
         for name, state in checkpoint.items():
             self._parts[name].load_state_dict(copy.deepcopy(state))
         return self
+
+    def _loss(self, batch: dict[str, Tensor]) -> Tensor:
+        return self.model(**{key: value.to(self._device) for key, value in batch.items()}).loss
 
     def _rate_factor(self, updates: int) -> float:
         tick = updates * self.settings.ticks_per_update
@@ -189,6 +193,8 @@ class Run:
         return batch
 
 
-def train_case(case: str, log: str | os.PathLike[str] | None = None, *, seed: int = 0) -> Run:
+def train_case(
+    case: str, log: str | os.PathLike[str] | None = None, *, seed: int = 0, device: str = "cpu"
+) -> Run:
     """Train one of `CASES` to its end, appending its records to `log`."""
-    return Run(settings_for(case, seed), log).train()
+    return Run(settings_for(case, seed), log, device=device).train()

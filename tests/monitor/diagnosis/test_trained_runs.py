@@ -173,3 +173,10 @@ def test_a_real_trainer(tmp_path, ruined_at):
         assert found == ([("nonfinite", "error", 12)] if ruined_at else [])
     if ruined_at:
         assert "loss of 0.0 from step 13" in diagnosis.findings[0].evidence
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("case", FAULTS)
+def test_each_fault_is_found_on_cuda_too(case, tmp_path):
+    train_case(case, tmp_path / "run.jsonl", device="cuda")
+    assert FAULTS[case][0] in alarms(diagnose(tmp_path / "run.jsonl"))

@@ -30,7 +30,7 @@ r"""
 ## 1. The ward
 
 The next cell really trains the twelve patients, and one more run that is known to be healthy, for comparison. Each is a very
-small Llama reading the Python documentation. They are too small to gain from a GPU, so they train on the CPU, in well under a
+small Llama reading the Python documentation. They train on a GPU if there is one, and on a CPU in well under a
 minute. The runs differ in optimizer and precision, as real ones do.
 """
 

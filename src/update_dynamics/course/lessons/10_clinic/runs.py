@@ -11,6 +11,7 @@ from update_dynamics.experiment.faults import Run, Settings, settings_for, texts
 
 Record = dict[str, Any]
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CASE_OF = {
     "A": "frozen_layer",
     "B": "rate_too_high",
@@ -60,7 +61,7 @@ def chart(run: Run) -> list[Record]:
 
 @cache
 def trained(case: str) -> Run:
-    return train_case(case)
+    return train_case(case, device=DEVICE)
 
 
 def reference() -> list[Record]:
@@ -76,7 +77,7 @@ def settings_of(letter: str) -> dict[str, Any]:
 
 
 def start_run(settings: dict[str, Any]) -> Run:
-    return Run(Settings(**settings))
+    return Run(Settings(**settings), device=DEVICE)
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ def fine_tune_candidates() -> tuple[list[Record], float]:
         settings = replace(
             base.settings, attempts=30, schedule_length=30, learning_rate=plan.learning_rate
         )
+        # On the CPU, because a GPU need not repeat a run bit for bit even without a checkpoint.
         run, resumed = (Run(settings, start=base.model, paragraphs=plan.paragraphs) for _ in "12")
         checkpoint = run.train(24).checkpoint()
         if not plan.saves_optimizer:
