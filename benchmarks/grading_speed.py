@@ -73,6 +73,7 @@ def measure(command: list[Any], cwd: Path, *, memory: bool = False) -> dict[str,
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read().decode()[-3000:]}")
     seconds, after = time.perf_counter() - start, os.times()
+    print(f"{seconds:7.1f} s  {' '.join(map(str, command))}", file=sys.stderr)
     figures = {"seconds": seconds, "processor_seconds": sum(after[2:4]) - sum(before[2:4])}
     if memory:
         figures |= {"peak_megabytes": peak / 2**20, "grader_peak_megabytes": grader_peak / 2**20}

@@ -52,6 +52,7 @@ SAVED = {
     "foreign-kernel.ipynb": NOTEBOOK | {"metadata": {"kernelspec": {"name": "conda-env-x-py"}}},
     "trailing-bytes.ipynb": TEXT + "\0\0}",
     "merge-conflict.ipynb": TEXT.replace('"cells": [', '"cells": [\n<<<<<<< HEAD\n', 1),
+    "pasted-from-a-chat.ipynb": f"```json\n{TEXT}\n```",
     "browser.txt": TEXT,
     "nbconvert.py": PythonExporter().from_notebook_node(NODE)[0],
     "percent.py": jupytext.writes(NODE, fmt="py:percent"),

@@ -28,7 +28,7 @@ def show_progress(paths: Sequence[Path], options: Options) -> bool:
     for path, marks in sorted(graded.items(), key=lambda item: (item[1].lesson, item[0])):
         _show_notebook(path, marks, in_full=path in named)
     if graded:
-        _show_next_step(graded, options, whole_course=not named)
+        _show_next_step(graded, options, whole_course=not (named or options.lessons_dir))
     lost = [f"{_short(path)}: {marks.cause}" for path, marks in marked.items() if marks.cause]
     if not graded or named - graded.keys():
         raise UserError("\n".join(lost))

@@ -60,9 +60,10 @@ def read_notebook(path: Path, suffix: str) -> SavedNotebook:
     data = _read_bytes(path)
     notebook = SavedNotebook(hashlib.sha256(data).hexdigest())
     text = _decode(data, notebook.warnings)
-    if text.lstrip().startswith("{"):
+    is_page = text.lstrip().startswith("<")
+    if text.lstrip().startswith("{") or (suffix != ".py" and '"cell_type"' in text and not is_page):
         _read_json(text, notebook)
-    elif suffix == ".py" or (_DEFINITION.search(text) and not text.lstrip().startswith("<")):
+    elif suffix == ".py" or (_DEFINITION.search(text) and not is_page):
         notebook.cells = _script_cells(_plain_lines(text))
     elif suffix == ".ipynb":
         raise Unreadable(_why_not_a_notebook(data))
