@@ -1,14 +1,13 @@
 """The `update-dynamics` command. Each command imports its machinery only when it runs."""
 
-import pkgutil
 import sys
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from .. import __version__
 from .._errors import UserError
+from . import bench, check, demo, diagnose, doctor, grade, gradescope, render, start
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -31,9 +30,18 @@ def _options(
     """Learn, grade and measure how far one update moves a model."""
 
 
-for _module in pkgutil.iter_modules(__path__):
-    if not _module.name.startswith("_"):
-        app.command()(getattr(import_module(f".{_module.name}", __name__), _module.name))
+for _command in (
+    demo.demo,
+    start.start,
+    check.check,
+    grade.grade,
+    render.render,
+    gradescope.gradescope,
+    diagnose.diagnose,
+    bench.bench,
+    doctor.doctor,
+):
+    app.command()(_command)
 
 
 def main() -> None:
