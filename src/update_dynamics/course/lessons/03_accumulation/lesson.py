@@ -76,7 +76,8 @@ is a mean, so the place to look is what it is a mean *of*.
 
 A language model gives scores, the *logits*, at every position. The logits at position $t$ predict the token at $t + 1$.
 In transformers the `labels` are a copy of the inputs, and the model makes this **shift** itself. A label of −100 is
-**masked**: it gets no loss. Padding is masked, and in fine-tuning so is the prompt, so that only the reply is learned.
+**masked**: it gets no loss. Padding is masked. When a model is taught to reply to a *prompt*, such as a question, the
+prompt is masked too, so that only the reply is learned.
 
 The labels that do get a loss are the **valid targets**.
 
@@ -139,7 +140,8 @@ show_table({"counting": name, "gives": count} for name, count in counts.items())
 # %% [markdown]
 r"""
 The loss at one target is its *cross-entropy*, $\ell = -\log \operatorname{softmax}(\text{logits})[\text{label}]$: near 0
-if the model was sure of the right token, and large if it was surprised. The batch's loss is the mean over its $N$ valid
+if the model was sure of the right token, and large if it was surprised. (Softmax turns scores into probabilities.)
+The batch's loss is the mean over its $N$ valid
 targets, whichever sequence they are in:
 
 $$L = \frac{1}{N} \sum_{\text{valid targets}} \ell$$

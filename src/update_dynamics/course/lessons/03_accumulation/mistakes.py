@@ -105,6 +105,11 @@ def returns_the_sum(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 @answers("masked_mean_loss")
+def divides_the_mean_again(logits: Tensor, labels: Tensor) -> Tensor:
+    return functional.cross_entropy(logits[:, :-1].mT, labels[:, 1:]) / max(1, _count(labels))
+
+
+@answers("masked_mean_loss")
 def divides_by_unshifted_count(logits: Tensor, labels: Tensor) -> Tensor:
     return _summed(logits[:, :-1], labels[:, 1:]) / max(1, _count(labels, shift=False))
 
@@ -209,6 +214,14 @@ def returns_the_last_loss(model: Any, window: list[Any]) -> float | None:
         return None
     with torch.no_grad():
         return model(**window[-1]).loss.item()
+
+
+@answers("accumulate_window")
+def overwrites_the_total(model: Any, window: list[Any]) -> float | None:
+    loss = None
+    for batch in window:
+        loss = _accumulate(model, [batch], _shares(window)) or loss
+    return loss
 
 
 @answers("accumulate_window")
@@ -323,6 +336,17 @@ def accumulates_one_at_a_time(
         return sum(losses) / len(losses) if losses else None
 
     return _train(model, optimizer, batches, size, each_alone)
+
+
+@answers("train_in_windows")
+def calls_backward_again(
+    model: Any, optimizer: Any, batches: list[Any], size: int, accumulate: Any
+) -> list[float]:
+    def then_backward(model: Any, window: list[Any]) -> None:
+        if (loss := accumulate(model, window)) is not None:
+            loss.backward()
+
+    return _train(model, optimizer, batches, size, then_backward)
 
 
 @answers("train_in_windows")

@@ -345,6 +345,8 @@ At a constant rate the largest update of the whole run is the first, when the op
 updates grow with the rate and end far smaller. This tiny model survives its rough start, and both runs end near the same
 loss. Smaller updates are one claim, and a better model is another.
 
+Past the planned end, a bare cosine would climb back to the peak rate. That is why yours holds at `min_lr`.
+
 ## 5. What time is it?
 
 A schedule needs to know how far the run has got, and a loop has three things that it could count: micro-batches, windows,
@@ -412,7 +414,7 @@ class UpdateClock:
         - At its end, skip the update if any gradient holds a NaN or inf, or if every `.grad` is
           None. (Some being None is normal.)
         - Otherwise apply it, with every parameter group's "lr" at the schedule's value for the
-          number of updates applied BEFORE this one.
+          number of updates applied BEFORE this one. Count it in `self.updates`.
         - Applied or skipped, call `optimizer.zero_grad()`. The next tick starts a new window.
 
         Example: with window_size=1 and schedule(k) = (k + 1) / 10, the gradients inf, inf and 1

@@ -67,6 +67,7 @@ def _adamw(values: tuple[Any, ...], settings: dict[str, Any], fault: str = "") -
         "eps under root": (v_hat + eps).sqrt(),
         "early eps": (v.sqrt() + eps) / math.sqrt(1 - beta2**step),
         "no root": v_hat + eps,
+        "no eps": v_hat.sqrt(),
     }
     change = lr * m_hat / root.get(fault, v_hat.sqrt() + eps)
     weight = weight - change - lr * decay * (weight - change if fault == "late decay" else weight)
@@ -96,6 +97,11 @@ def returns_corrected_averages(*values: Any, **settings: Any) -> Any:
 @answers("adamw_step")
 def forgets_the_square_root(*values: Any, **settings: Any) -> Any:
     return _adamw(values, settings, "no root")
+
+
+@answers("adamw_step")
+def divides_without_epsilon(*values: Any, **settings: Any) -> Any:
+    return _adamw(values, settings, "no eps")
 
 
 @answers("adamw_step")
@@ -192,6 +198,12 @@ def trusts_requires_grad(parameters: Iterable[Tensor], max_norm: float) -> float
 
 
 @answers("clip_gradients_")
+def asks_if_a_tensor_is_true(parameters: Iterable[Tensor], max_norm: float) -> float:
+    gradients = [parameter.grad for parameter in parameters if parameter.grad]
+    return _clip(gradients, _norm(gradients), max_norm)
+
+
+@answers("clip_gradients_")
 def scales_an_infinite_gradient(parameters: Iterable[Tensor], max_norm: float) -> float:
     norm = _norm(gradients := _gradients(parameters))
     for gradient in gradients if norm > max_norm else []:
@@ -210,7 +222,8 @@ def _rate(done: int, settings: dict[str, Any], fault: str = "") -> float:
         return floor
     progress = done / total if fault == "whole run" else (done - warmup) / (total - warmup)
     height = peak if fault == "floor on top" else peak - floor
-    return floor + height * (1 + math.cos(math.pi * progress)) / 2
+    wave = math.cos(progress if fault == "no pi" else math.pi * progress)
+    return floor + height * (wave if fault == "negative" else (1 + wave) / 2)
 
 
 @answers("warmup_cosine_lr")
@@ -221,6 +234,16 @@ def starts_at_zero(updates_done: int, **settings: Any) -> float:
 @answers("warmup_cosine_lr")
 def adds_the_floor_on_top(updates_done: int, **settings: Any) -> float:
     return _rate(updates_done, settings, "floor on top")
+
+
+@answers("warmup_cosine_lr")
+def leaves_out_pi(updates_done: int, **settings: Any) -> float:
+    return _rate(updates_done, settings, "no pi")
+
+
+@answers("warmup_cosine_lr")
+def lets_the_cosine_go_negative(updates_done: int, **settings: Any) -> float:
+    return _rate(updates_done, settings, "negative")
 
 
 @answers("warmup_cosine_lr")
@@ -267,7 +290,8 @@ class _Clock:
             if self.fault == "late rate":
                 self.optimizer.step()
             for group in groups[:1] if self.fault == "first group" else groups:
-                group["lr"] = self.schedule(self.updates + (self.fault == "counts first"))
+                if self.fault != "no rate":
+                    group["lr"] = self.schedule(self.updates + (self.fault == "counts first"))
             if self.fault != "late rate":
                 self.optimizer.step()
         self.updates += applied or self.fault == "counts skips"
@@ -294,6 +318,11 @@ class counts_before_reading(_Clock):
 @answers("UpdateClock")
 class sets_the_rate_too_late(_Clock):
     fault = "late rate"
+
+
+@answers("UpdateClock")
+class never_sets_the_rate(_Clock):
+    fault = "no rate"
 
 
 @answers("UpdateClock")

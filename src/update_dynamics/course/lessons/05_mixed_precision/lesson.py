@@ -297,7 +297,8 @@ r"""
 Checking just after clipping is the harmless one, as clipping by norm never makes a bad gradient finite. Notice also what
 is checked: the *gradients*. In all these overflows the loss was finite.
 
-A skip must be complete. The optimizer's averages and the schedule's clock must not see that batch either.
+A skip must be complete. The optimizer's averages and the schedule's clock must not see that batch either. In PyTorch that
+clock is a *scheduler*, whose `step()` moves the optimizer on to the next learning rate.
 
 ### Exercise 3: the guarded step
 """
@@ -398,7 +399,8 @@ class MasterWeights:
         """Set the attribute `masters`: a list with a float32 copy of each parameter, in order.
 
         - `parameters` may be a generator. Each one is float16, bfloat16 or float32.
-        - A master is a leaf tensor, and shares no memory with its parameter.
+        - A master shares no memory with its parameter. It is a leaf tensor: autograd has no record
+          of how it was made. Optimizers accept no other kind.
         """
         self.parameters = list(parameters)
         self.masters = [parameter.detach().float().clone() for parameter in self.parameters]

@@ -63,6 +63,11 @@ def never_underflows(x: float, exponent_bits: int, fraction_bits: int) -> float:
 
 
 @answers("round_to_float_format")
+def bias_too_large(x: float, exponent_bits: int, fraction_bits: int) -> float:
+    return _rounded(x, exponent_bits + 1, fraction_bits)
+
+
+@answers("round_to_float_format")
 def flushes_subnormals(x: float, exponent_bits: int, fraction_bits: int) -> float:
     if abs(x) < 2.0 ** (2 - 2 ** (exponent_bits - 1)):
         return 0.0
@@ -86,6 +91,17 @@ def overflows_before_rounding(x: float, exponent_bits: int, fraction_bits: int) 
 @answers("round_to_float_format")
 def loses_the_sign(x: float, exponent_bits: int, fraction_bits: int) -> float:
     return _rounded(abs(x), exponent_bits, fraction_bits) if math.isfinite(x) else x
+
+
+@answers("round_to_float_format")
+def overflows_only_upwards(x: float, exponent_bits: int, fraction_bits: int) -> float:
+    stored = _rounded(x, exponent_bits, fraction_bits)
+    return _rounded(x, exponent_bits + 1, fraction_bits) if stored == -math.inf else stored
+
+
+@answers("round_to_float_format")
+def misses_nan(x: float, exponent_bits: int, fraction_bits: int) -> float:
+    return round(x) if math.isnan(x) else _rounded(x, exponent_bits, fraction_bits)
 
 
 class _Scaler:
