@@ -105,7 +105,7 @@ def plot_merge_errors(merge_token_weighted_gradients: Callable[..., Tensor], bat
     }
 
     figure, panels = new_figure(1, 2)
-    ticks = counts, ["+".join(map(str, split)) for split in splits]
+    ticks = list(map(str, counts)), ["+".join(map(str, split)) for split in splits]
     for panel, table, labels in zip(panels, (weights, errors), ticks, strict=True):
         for offset, colour, name in zip((-0.2, 0.2), (ORANGE, BLUE), table, strict=True):
             places = [place + offset for place in range(len(labels))]
