@@ -144,3 +144,9 @@ def test_the_notebooks_settings_neither_matter_nor_change(monkeypatch):
         torch.set_default_dtype(torch.float32)
     assert torch.equal(torch.get_rng_state(), before[0])
     assert (random.getstate(), sys.gettrace()) == before[1:]
+
+
+def test_a_bare_state_is_told_that_it_is_no_dict():
+    exercise = load_course().find_exercise("summarize_update_state")
+    verdict = judge(exercise, lambda **_: "observe_with_evaluation")
+    assert "of type str, and has no ['state']" in verdict.message

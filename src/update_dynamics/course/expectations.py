@@ -137,8 +137,8 @@ class Call:
         try:
             return result[part]
         except (LookupError, TypeError):
-            yours = (
-                describe(None) if result is None else say("missing_part", value=describe(result))
-            )
-            observed = f"no such part in a {type(result).__name__}"
+            kind, yours = type(result).__name__, describe(result)
+            if result is not None:
+                yours = say("missing_part", value=yours, type=kind, part=part)
+            observed = f"no such part in a {kind}"
             raise CheckFailure(observed, self.given, what, expected, yours) from None

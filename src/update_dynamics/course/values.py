@@ -80,7 +80,7 @@ def difference(got: Any, expected: Any, rtol: float, atol: float) -> str:
     for key, theirs, ours in pairs:
         if not same(theirs, ours, rtol, atol):
             if inner := difference(theirs, ours, rtol, atol):
-                return f"[{key!r}] {inner}"
+                return f"[{key!r}]{inner if inner.startswith('[') else ' ' + inner}"
             return say("other_element", index=[key], got=describe(theirs), expected=describe(ours))
     return ""
 
