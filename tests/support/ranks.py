@@ -30,8 +30,8 @@ STRATEGIES = [
 ]
 # For each update: the counts of rank 0's micro-batches, those of rank 1's, and rank 1's fault.
 UPDATES = [
+    ([0, 0, 0], [4, 1, 0], None),  # First, so that rank 0's scaler has seen no target yet.
     ([0, 2, 1], [0, 10, 300], None),
-    ([0, 0, 0], [4, 1, 0], None),
     ([0, 0, 0], [0, 0, 0], None),
     ([3, 3, 3], [3, 3, 3], "loss"),
     ([3, 3, 3], [3, 3, 3], "gradient"),

@@ -48,7 +48,9 @@ class Window:
             weighted = weighted * (count / self._reference)
             (scaler.scale(weighted) if scaler else weighted).backward()
         elif self._ranks.wrapped:
-            # The other ranks wait for this one in their backward pass.
+            # The other ranks wait for this one in their backward pass. A new scaler cannot
+            # unscale their gradients until it has scaled something.
+            loss = scaler.scale(loss) if scaler else loss
             with _zero_gradients(loss):
                 loss.backward()
 
