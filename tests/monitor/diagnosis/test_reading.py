@@ -6,6 +6,7 @@ import os
 import re
 
 import pytest
+import torch
 
 from update_dynamics._errors import UserError
 from update_dynamics.monitor.diagnosis import diagnose
@@ -163,6 +164,19 @@ def test_our_log_counts_attempts_and_places_evaluations(save):
     assert values(path) == {1: 9, 2: INF}
     assert values(path, "gradient_norm") == {2: INF}
     assert values(path, "eval_loss") == {0: 9.5, 2: 8.5}
+
+
+def test_a_null_evaluation_in_our_log_was_not_finite(save):
+    unevaluated = attempt(2, 8, eval_loss=None)  # As a data frame writes the log back.
+    path = save(ours(attempt(1, 9), {"step": 1, "eval_loss": None}, unevaluated))
+    assert values(path, "eval_loss") == {1: INF}
+    assert [(each.kind, each.first_step) for each in diagnose(path).findings] == [("nonfinite", 1)]
+
+
+def test_records_may_hold_losses_that_were_never_detached():
+    losses = torch.tensor([9.0, math.nan], requires_grad=True) * 1
+    records = [{"step": step, "loss": loss} for step, loss in enumerate(losses)]
+    assert values(records) == {0: 9, 1: INF}
 
 
 def test_of_our_runs_the_last_is_read_unless_one_is_named(save):

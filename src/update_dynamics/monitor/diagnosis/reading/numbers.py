@@ -56,7 +56,7 @@ def from_values(values: Sequence[Any]) -> Floats:
             gaps = np.isnan(numbers).sum()
             if not gaps or gaps == values.count(None):
                 return np.where(np.isinf(numbers), np.inf, numbers)
-    except (ValueError, TypeError, OverflowError):
+    except (ValueError, TypeError, OverflowError, RuntimeError):  # The last: a tensor in a graph.
         pass
     return _one_by_one(values, ".")
 
@@ -97,5 +97,5 @@ def _number(cell: Any, decimal: str) -> float:
         if (grouped := _GROUPED.fullmatch(cell)) and grouped[1] != decimal:
             cell = cell.replace(grouped[1], "")
         cell = cell.replace(decimal, ".")
-    number = float(cell)
+    number = float(cell.detach() if hasattr(cell, "detach") else cell)
     return number if math.isfinite(number) else math.inf

@@ -1,6 +1,7 @@
 """JSON Lines, a Trainer's state, and records that are already in memory."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, TextIO
@@ -9,6 +10,7 @@ import msgspec
 import numpy as np
 
 from ...._errors import UserError
+from ...log import LOG_SCHEMA
 from .names import Names
 from .numbers import from_values
 from .table import Table
@@ -100,6 +102,11 @@ def _add(table: Table, numbers: Sequence[int], records: list[dict[str, Any]]) ->
     if "train_runtime" in latest:
         # The `train_loss` of a Trainer's closing summary is the mean of the whole run.
         records = [{} if record.get("train_runtime") else record for record in records]
+    if "eval_loss" in latest and latest.get("schema_version") == LOG_SCHEMA:
+        # Our log writes null for a non-finite number, and an evaluation's line has no `finite`.
+        for record in records:
+            if record.get("eval_loss", 0) is None and record.get("attempt") is None:
+                record["eval_loss"] = math.inf
     table.header.update(dict.fromkeys(map(str, latest)))
     rows = np.array(numbers)
     for name in latest:
