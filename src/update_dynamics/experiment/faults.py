@@ -53,7 +53,7 @@ class Settings:
 
 
 def settings_for(case: str, seed: int = 0) -> Settings:
-    """The settings of a run in `CASES`. The seed also decides where and when the fault strikes."""
+    """The settings of a named case. The seed also decides where and when the fault strikes."""
     draw = random.Random(seed)
     onset = draw.randint(25, 35)
     layer = f"layers.{draw.randint(0, 1)}.{draw.choice(['mlp', 'self_attn'])}"
@@ -196,5 +196,5 @@ class Run:
 def train_case(
     case: str, log: str | os.PathLike[str] | None = None, *, seed: int = 0, device: str = "cpu"
 ) -> Run:
-    """Train one of `CASES` to its end, appending its records to `log`."""
+    """Train a case of `settings_for` to its end, appending its records to `log`."""
     return Run(settings_for(case, seed), log, device=device).train()
