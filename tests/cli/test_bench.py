@@ -75,7 +75,13 @@ def test_without_cuda_it_refuses_rather_than_use_the_cpu(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--show", "a", "--dry-run"], ["--plot", "a.pdf"], ["--label", ""]]
+    "arguments",
+    [
+        ["--show", "a", "--dry-run"],
+        ["--plot", "a.pdf"],
+        ["--plot", "a.png", "--dry-run"],
+        ["--label", ""],
+    ],
 )
 def test_options_that_cannot_work_are_refused_before_the_run(tmp_path, arguments):
     with pytest.raises(UserError):

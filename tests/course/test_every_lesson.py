@@ -5,11 +5,11 @@ import re
 
 import pytest
 from support.notebooks import execute, figures, output_text
+from support.proofs import proofs
 
 import update_dynamics as ud
 from update_dynamics.course.catalog import load_course
 from update_dynamics.course.judging import judge
-from update_dynamics.course.proofs import proofs
 from update_dynamics.course.rendering import render
 from update_dynamics.course.stubs import definitions
 from update_dynamics.course.variants import mistakes, styles

@@ -82,7 +82,7 @@ def bench(
 
     if sum(map(bool, (show, compare, dry_run))) > 1:
         raise UserError("--show, --compare and --dry-run do different jobs. Give one of them.")
-    if plot and (compare or plot.suffix.lower() != ".png"):
+    if plot and (compare or dry_run or plot.suffix.lower() != ".png"):
         raise UserError("--plot draws one result, in a file whose name ends in .png.")
     if compare:
         typer.echo(describe_comparison(*(load_result(name, results_dir) for name in compare)))

@@ -134,3 +134,10 @@ def test_unusable_checkpoint(tmp_path):
             load_checkpoint(path, ROWS)
     with pytest.raises(UserError, match="cannot be written"):
         save_checkpoint(Run(SMALL, ROWS), tmp_path)
+
+
+def test_a_checkpoint_from_a_gpu_opens_on_a_cpu(tmp_path):
+    state = torch.load(STORED, weights_only=True)
+    state["config"]["device"] = "cuda"
+    torch.save(state, tmp_path / "run.pt")
+    assert load_checkpoint(tmp_path / "run.pt", ROWS, device="cpu").config == SMALL

@@ -38,14 +38,17 @@ def save_checkpoint(run: Run, path: str | os.PathLike[str]) -> None:
         raise UserError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def load_checkpoint(path: str | os.PathLike[str], rows: Rows) -> Run:
-    """The saved run, with its own settings. `rows` must be the data that it was training on."""
+def load_checkpoint(path: str | os.PathLike[str], rows: Rows, device: str | None = None) -> Run:
+    """The saved run, with its own settings. `rows` must be the data that it was training on.
+
+    `device` moves it, as when a run from a GPU is opened on a machine without one.
+    """
     state = _read(path)
     if state["rows_sha256"] != _fingerprint(rows):
         raise UserError(
             f"{path} was trained on other rows. Use the same text, vocab_size and seq_len."
         )
-    run = Run(PretrainConfig(**state["config"]), rows)
+    run = Run(PretrainConfig(**state["config"] | ({"device": device} if device else {})), rows)
     for part in _PARTS:
         getattr(run, part).load_state_dict(state[part])
     run.history = state["history"]

@@ -1,11 +1,11 @@
-"""The four proofs that an exercise's checks are fair, for the course's lessons and your own."""
+"""The four proofs that an exercise's checks are fair."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .catalog import Exercise
-from .judging import Verdict, judge
-from .variants import define, mistakes, styles
+from update_dynamics.course.catalog import Exercise
+from update_dynamics.course.judging import Verdict, judge
+from update_dynamics.course.variants import define, mistakes, styles
 
 
 @dataclass(frozen=True)
