@@ -51,6 +51,10 @@ def test_code_that_only_looks_like_a_magic_is_kept():
     assert split(f"%time y = 1\n{source}")[-1].source == source
 
 
+def test_a_cell_with_hundreds_of_magics_keeps_its_definition():
+    assert split("!ls\n" * 600 + AFTER)[-1].source == AFTER.strip()
+
+
 def test_names():
     [statement] = split("for i in items: table[i] = [scale * j for j in range(i)]; log.append(i)")
     assert statement.binds == {"i"}

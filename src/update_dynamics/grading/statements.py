@@ -16,7 +16,10 @@ from .reading import SavedCell
 _STARTS_STATEMENT = re.compile(r"(?![\s#)\]}]|(?:else|elif|except|finally)\b).")
 _DEFINITION = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
 _UNFINISHED = re.compile("never closed|unterminated triple|unexpected EOF")
+_IPYTHON_SYNTAX = re.compile(r"(?m)\A\s*[ \t]\S|^[ \t]*(?:[%!?]|>>>|In \[)|= *[%!]|\? *$")
+_MAGICS_AT_ONCE = 20  # IPython rereads the source for each, so more are taken piece by piece.
 _LINES_INSIDE_BRACKETS = 200
+_ERRORS_BEFORE_HURRYING = 20  # Pasted output can have an error on each of thousands of lines.
 # Their argument is ordinary code. Every other magic but %%writefile is left out.
 _TRANSPARENT_MAGICS = {"time", "capture", "prun", "debug"}
 _PARSER_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
@@ -54,7 +57,7 @@ class Statement:
     def defines(self) -> frozenset[str]:
         """The names that it gives to a function or a class, even with a syntax error."""
         if self.syntax_error:
-            start = _DEFINITION.match(re.sub(r"(?m)^\s*[@#].*\n", "", self.source))
+            start = _DEFINITION.match(re.sub(r"(?m)^[ \t]*[@#].*\n", "", self.source))
             return frozenset(start.groups() if start else ())
         names = {node.name for node in self._top_level if isinstance(node, _DEFINITIONS)}
         for node in self._top_level:
@@ -132,7 +135,7 @@ def _parse(source: str) -> tuple[str, ast.Module]:
     try:
         return source, ast.parse(source)
     except SyntaxError:
-        if not re.search(r"(?m)\A\s*[ \t]\S|^\s*(?:[%!?]|>>>|In \[)|= *[%!]|\?\s*$", source):
+        if not 0 < len(_IPYTHON_SYNTAX.findall(source)) <= _MAGICS_AT_ONCE:
             raise
     from IPython.core.inputtransformer2 import TransformerManager
 
@@ -182,11 +185,12 @@ def _split_around_errors(cell: SavedCell, source: str, first_line: int) -> Itera
         if _STARTS_STATEMENT.match(line) and not above.startswith("@")
     ]
     edges = [0, *starts, len(lines)]
-    index = 0
+    index = errors = 0
     while index < len(edges) - 1:
         start, first_error = edges[index], None
         # An unindented line may be inside a string or brackets, so try longer pieces too.
-        for taken, end in enumerate(edges[index + 1 : index + _LINES_INSIDE_BRACKETS], 1):
+        longest = _LINES_INSIDE_BRACKETS if errors < _ERRORS_BEFORE_HURRYING else 1
+        for taken, end in enumerate(edges[index + 1 : index + 1 + longest], 1):
             try:
                 python, tree = _parse("\n".join(lines[start:end]) + "\n")
             except _PARSER_ERRORS as error:
@@ -198,7 +202,7 @@ def _split_around_errors(cell: SavedCell, source: str, first_line: int) -> Itera
                 index, first_error = index + taken, None
                 break
         if first_error:
-            index += 1
+            index, errors = index + 1, errors + 1
             yield _broken(cell, lines[start : edges[index]], first_line + start, first_error)
 
 
