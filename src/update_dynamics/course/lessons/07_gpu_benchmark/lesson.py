@@ -142,7 +142,7 @@ def comparable_candidates(result: dict) -> list[str]:
     An entry may be compared if all of these hold:
 
     - "finite_all" is True. It can also be False, or None if that is not known.
-    - "status" is "completed". Some files have no "status" key, which counts as completed.
+    - "status" is "completed", and not any other word. A missing "status" counts as completed.
     - "loss_start", "loss_end" and "parameter_delta_norm_median" are finite numbers: not None, NaN
       or inf. Zero is a number like any other.
 
@@ -212,7 +212,7 @@ demos.plot_times(result)
 
 # %% [markdown]
 r"""
-Hardly. The forward and backward passes are the same arithmetic whatever the rate, and clipping is one more multiplication
+Hardly. The forward and backward passes are the same arithmetic whatever the rate, and clipping adds only a little arithmetic
 for each weight. Before you believe a gap between two medians, look at how far one candidate's own updates are spread. With
 eight updates, the 95th percentile (p95) is close to the slowest one.
 

@@ -68,6 +68,20 @@ def asks_whether_none_is_finite(result: dict) -> list[str]:
 
 
 @answers("comparable_candidates")
+def looks_for_nan_by_equality(result: dict) -> list[str]:
+    bad = (None, math.nan, math.inf)
+    return _names(result, lambda e: _ended_well(e) and _measured(e, lambda x: x not in bad))
+
+
+@answers("comparable_candidates")
+def keeps_infinite_numbers(result: dict) -> list[str]:
+    return _names(
+        result,
+        lambda e: _ended_well(e) and _measured(e, lambda x: x is not None and not math.isnan(x)),
+    )
+
+
+@answers("comparable_candidates")
 def takes_zero_for_missing(result: dict) -> list[str]:
     return _names(result, lambda entry: _usable(entry) and _measured(entry, bool))
 

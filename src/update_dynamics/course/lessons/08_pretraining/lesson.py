@@ -494,7 +494,8 @@ To keep the model that you trained above, call `save_checkpoint(run, "run.pt")`.
 
 ## 7. A mixture of experts
 
-With `use_moe`, each layer's feed-forward block becomes $E = 4$ *experts* and one shared block. A small *router* scores the
+With `use_moe`, each layer's feed-forward block, the small network that works on each token alone, becomes $E = 4$
+*experts* and one shared block. A small *router* scores the
 experts for each token, and the token visits the best $k = 2$. Parameters grow faster than the work for each token.
 
 But an expert that is picked gets trained, and is then picked more. A **balance loss** pushes back. In one sequence of $n$
@@ -516,7 +517,7 @@ def sequence_balance_loss(router_logits: Tensor, mask: Tensor, top_k: int) -> Te
     """Return one layer's balance loss, as a scalar tensor to backpropagate.
 
     - `router_logits` is float32, (batch, length, E). `mask` is int64, (batch, length). Only
-      positions with mask 1 count; each sequence has n of them, and n is at least 1.
+      positions with mask 1 count, wherever they lie; each sequence has n of them, at least 1.
     - Each position picks the `top_k` experts with the largest logits. There are no ties.
     - Within one sequence, f[i] is expert i's share of the top_k × n picks, and P[i] is the mean
       of its probability under a softmax over all E logits. The sequence's loss is E × Σ f[i] × P[i].

@@ -100,6 +100,8 @@ def _loss(fault: str, logits: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
     logits = logits if fault == "16 bits" else logits.float()
     logits = logits.softmax(-1) if fault == "softmax" else logits
     losses = functional.cross_entropy(logits.transpose(1, 2), targets, reduction="none")
+    if fault == "indexes":
+        return losses.flatten()[mask.flatten()].mean() if mask.any() else logits.sum() * 0
     if fault == "by row":
         return ((losses * mask).sum(1) / mask.sum(1).clamp(min=1)).mean()
     mask = torch.ones_like(mask) if fault == "no mask" else mask
@@ -133,6 +135,11 @@ def divides_by_all_positions(*arguments: Any) -> Any:
 
 
 @answers("pretrain_loss")
+def indexes_with_integers(*arguments: Any) -> Any:
+    return _loss("indexes", *arguments)
+
+
+@answers("pretrain_loss")
 def averages_row_means(*arguments: Any) -> Any:
     return _loss("by row", *arguments)
 
@@ -158,10 +165,10 @@ def _step(fault: str, model: Any, batches: Any, loss_fn: Any, *tools: Any) -> di
         loss = loss * shares.get(fault, int(batch[2].sum()) / total)
         scaler.scale(loss).backward()
         mean += loss.item()
-    if fault != "scaled":
+    if fault not in ("scaled", "never unscales"):
         scaler.unscale_(optimizer)
     norm = float(torch.nn.utils.clip_grad_norm_(model.parameters(), config.max_norm))
-    applied = math.isfinite(norm)
+    applied = math.isfinite(mean if fault == "by loss" else norm)
     if applied or fault == "trusts":
         scaler.step(optimizer)
     if applied or fault == "clock":
@@ -208,6 +215,11 @@ def autocasts_to_the_default(*arguments: Any) -> Any:
 
 
 @answers("pretrain_step")
+def never_unscales(*arguments: Any) -> Any:
+    return _step("never unscales", *arguments)
+
+
+@answers("pretrain_step")
 def clips_before_unscaling(*arguments: Any) -> Any:
     return _step("scaled", *arguments)
 
@@ -225,6 +237,11 @@ def leaves_skipping_to_the_scaler(*arguments: Any) -> Any:
 @answers("pretrain_step")
 def skips_without_updating_the_scaler(*arguments: Any) -> Any:
     return _step("stale scaler", *arguments)
+
+
+@answers("pretrain_step")
+def decides_from_the_loss(*arguments: Any) -> Any:
+    return _step("by loss", *arguments)
 
 
 @answers("pretrain_step")

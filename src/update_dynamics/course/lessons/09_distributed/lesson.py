@@ -60,8 +60,8 @@ element-wise `"sum"`, `"max"` or `"min"` of all of them. It has three rules:
 2. Autograd does not see it.
 3. A sum passes NaN on, but the max or min of a NaN is not defined.
 
-Your functions will get `all_reduce` as an argument. It stands for `torch.distributed.all_reduce`, and for convenience it
-also returns the tensor. In the checks, one process plays all the ranks, so an answer that would hang is told so at once.
+Your functions will get `all_reduce` as an argument. It stands for `torch.distributed.all_reduce`, but for convenience it
+takes `op` as a string and also returns the tensor. In the checks, one process plays all the ranks, so an answer that would hang is told so at once.
 (To do that it calls your function several times for each rank: a `print` in it will repeat.)
 
 **Predict.** What does each of three ranks return below, with the values 1, 2 and 6? And with 1, 0 and 6?
@@ -226,7 +226,7 @@ machine would mean something else on the next.
 ## 4. Skipping together
 
 One process skips an update when it meets an inf or NaN. With several, the evidence may be on just one of them. Nothing
-ever copies *weights* between ranks after the start: replicas stay equal only because they make equal updates. If one
+ever brings the ranks' *weights* back into line: replicas stay equal only because they make equal updates. If one
 rank skips while another steps, DDP trains two different models from then on, and FSDP2 updates half of one.
 
 **Predict.** One element of rank 1's own gradient overflows during `backward`. Which ranks hold an inf afterwards under
@@ -319,8 +319,9 @@ With the three exercises in place, only float32 rounding is left: the ranks add 
 
 ### On more GPUs, and more machines
 
-The script is part of the package, and runs on any number of ranks from two up. It uses GPUs and NCCL when a machine has
-one GPU for each of its ranks, and otherwise the CPU and gloo. Copy your three functions and the set-up cell's imports into
+The script is part of the package, and runs on any number of ranks from two up. It uses GPUs when a machine has one
+for each of its ranks, and otherwise the CPU. (The library that carries the collectives is NCCL on GPUs, and gloo on
+CPUs.) Copy your three functions and the set-up cell's imports into
 `answers.py`, or leave `--answers` out to use the worked ones. On one machine with eight GPUs:
 
 ```sh

@@ -14,6 +14,12 @@ def _count(valid: Tensor, all_reduce: Any) -> Tensor:
 
 
 @answers("rank_weighted_loss")
+def reduces_a_copy(losses: Tensor, valid: Tensor, size: int, all_reduce: Any) -> Tensor:
+    all_reduce(valid.sum())
+    return losses[valid].sum() * size / valid.sum().clamp(min=1)
+
+
+@answers("rank_weighted_loss")
 def divides_by_own_count(losses: Tensor, valid: Tensor, size: int, all_reduce: Any) -> Tensor:
     return losses[valid].sum() / valid.sum().clamp(min=1)
 
@@ -59,6 +65,12 @@ def empty_rank_returns_early(losses: Tensor, valid: Tensor, size: int, all_reduc
 def empty_rank_gives_a_constant(losses: Tensor, valid: Tensor, size: int, all_reduce: Any) -> Any:
     count = _count(valid, all_reduce)
     return losses[valid].sum() * size / count if valid.any() else torch.tensor(0.0)
+
+
+@answers("rank_weighted_loss")
+def zero_with_its_own_graph(losses: Tensor, valid: Tensor, size: int, all_reduce: Any) -> Tensor:
+    count = all_reduce(valid.sum())
+    return losses[valid].sum() * size / count if count else torch.zeros((), requires_grad=True)
 
 
 @answers("rank_weighted_loss")
@@ -179,6 +191,11 @@ def empty_rank_vetoes(loss: float, gradients: list[Tensor], targets: int, all_re
 @answers("ranks_agree_to_step")
 def empty_rank_leaves(loss: float, gradients: list[Tensor], targets: int, all_reduce: Any) -> bool:
     return targets > 0 and _vote(_finite(loss, gradients), targets, all_reduce)
+
+
+@answers("ranks_agree_to_step")
+def asks_its_own_count(loss: float, gradients: list[Tensor], targets: int, all_reduce: Any) -> bool:
+    return _vote(_finite(loss, gradients), 1, all_reduce) and targets > 0
 
 
 @answers("ranks_agree_to_step")

@@ -64,7 +64,7 @@ r"""
 | `learning_rate`, `gradient_norm`, `clip_scale` | $\eta$, $\Vert g\Vert$ before clipping, and the share $c$ that clipping kept |
 | `update_ratio` | $\rho$: how far the weights really moved, relative to their size |
 | `unmoved_fraction` | the share of weights that kept exactly their value |
-| `block_changes` | $\Vert\Delta\theta\Vert$ of each of the model's four blocks |
+| `block_changes` | a dict from the name of each of the model's four blocks to its $\Vert\Delta\theta\Vert$ |
 
 As in the monitor's log, a number that was not measured, or was NaN or inf, is `None`. Your code has to expect that.
 
@@ -286,7 +286,7 @@ def repair_run(settings: dict, fault: str, records: list[dict]) -> dict:
     "clip_too_low"       set "max_norm" to the median "gradient_norm" of the applied updates
                          (of an even count, the mean of the middle two)
     "bfloat16_rounding"  set "weights" to "float32"
-    "wrong_clock"        set "ticks_per_update" to 1
+    "wrong_clock"        set "ticks_per_update", the schedule's steps for each update, to 1
 
     - The rate in `settings` is the schedule's peak. A record's rate is lower during warm-up.
     - At least one record has "applied" True. The others may hold None or 0.

@@ -49,6 +49,17 @@ def judges_on_a_short_window(losses: Losses, window: int, factor: float) -> list
 
 
 @answers("find_loss_spikes")
+def leaves_spikes_out(losses: Losses, window: int, factor: float) -> list[int]:
+    is_spike, spikes, earlier = _above_median(window, factor), [], list[float]()
+    for index, loss in enumerate(losses):
+        if loss is not None and len(earlier) >= window and is_spike(loss, earlier):
+            spikes.append(index)
+        elif loss is not None:
+            earlier.append(loss)
+    return spikes
+
+
+@answers("find_loss_spikes")
 def loses_the_indices(losses: Losses, window: int, factor: float) -> list[int]:
     return _spikes([x for x in losses if x is not None], window, _above_median(window, factor))
 
@@ -142,6 +153,12 @@ def averages_away_large_updates(records: Records) -> str:
 def names_the_effect_first(records: Records) -> str:
     still = statistics.median(r["unmoved_fraction"] for r in records if r["applied"]) > 0.6
     return "bfloat16_rounding" if still else _first_shown(_signs(records))
+
+
+@answers("name_the_fault")
+def compares_with_the_first_evaluation(records: Records) -> str:
+    held_out = [record["eval_loss"] for record in records if record["eval_loss"] is not None]
+    return _first_shown(_signs(records) | {"forgetting": held_out[-1] > held_out[0]})
 
 
 @answers("name_the_fault")

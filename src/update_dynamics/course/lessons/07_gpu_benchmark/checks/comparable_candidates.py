@@ -58,7 +58,7 @@ def test_not_measured(answer, key):
 
 
 @pytest.mark.parametrize("key", NUMBERS)
-@pytest.mark.parametrize("value", [math.nan, math.inf])
+@pytest.mark.parametrize("value", [float("nan"), math.inf])  # Not the object math.nan.
 def test_non_finite_number(answer, key, value):
     OnEntries(answer, a={}, b={key: value}).gives(["a"])
 

@@ -24,17 +24,21 @@ def micro_batches(counts):
 
 
 class Loss:
-    """A `loss_fn` that notes the dtype it ran in, and gives inf for that many valid targets."""
+    """A `loss_fn` that notes the dtype it ran in, and overflows for that many valid targets."""
 
-    def __init__(self, overflows_at=None):
-        self.dtypes, self.overflows_at = set(), overflows_at
+    def __init__(self, overflows_at=None, stays_finite=False):
+        self.dtypes, self.overflows_at, self.stays_finite = set(), overflows_at, stays_finite
 
     def __call__(self, model, inputs, targets, mask):
         logits = model(inputs)
         self.dtypes.add(logits.dtype)
         counted = mask.bool()
         loss = nn.functional.cross_entropy(logits[counted].float(), targets[counted])
-        return loss * math.inf if counted.sum() == self.overflows_at else loss
+        if counted.sum() != self.overflows_at:
+            return loss
+        if self.stays_finite and logits.requires_grad:
+            logits.register_hook(lambda gradient: gradient * math.inf)
+        return loss if self.stays_finite else loss * math.inf
 
 
 def weights(model):

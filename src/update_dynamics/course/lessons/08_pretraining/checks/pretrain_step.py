@@ -28,10 +28,12 @@ class Trial:
             f"scaler {f'at {scale:g}' if scale else 'disabled'}"
         )
 
-    def step(self, counts, overflows=False):
+    def step(self, counts, overflows=False, stays_finite=False):
         self.given += f"; a step on micro-batches of {counts} valid targets"
-        self.given += ", one with an infinite loss" * overflows
-        batches, self.loss_fn = micro_batches(counts), Loss(counts[-1] if overflows else None)
+        fault = "a finite loss whose gradient overflows" if stays_finite else "an infinite loss"
+        self.given += f", one with {fault}" * overflows
+        batches = micro_batches(counts)
+        self.loss_fn = Loss(counts[-1] if overflows else None, stays_finite)
         self.steps.append((list(batches), self.loss_fn))
         arguments = self.loss_fn, self.optimizer, self.scheduler, self.scaler, self.config
         try:
@@ -127,6 +129,12 @@ def test_scaler(answer, max_norm):
 def test_skipped_update(answer, scale):
     trial = Trial(answer, scale=scale).step([4], overflows=True).moves_alike().reports("applied")
     trial.expect(trial.scheduler.last_epoch, 0, "calls of scheduler.step()")
+
+
+@pytest.mark.parametrize("scale", [1024.0, None])
+def test_overflow_in_backward(answer, scale):
+    trial = Trial(answer, scale=scale).step([4], overflows=True, stays_finite=True)
+    trial.moves_alike().reports("applied")
 
 
 def test_after_a_skip(answer):

@@ -44,6 +44,15 @@ def test_forgetting(answer):
     names(answer, "forgetting")
 
 
+def test_forgetting_below_the_start(answer):
+    run = runs_of("forgetting")[0]
+    # The stored runs learn so fast that they end above their first evaluation too.
+    first = next(record for record in run["records"] if record["eval_loss"] is not None)
+    first["eval_loss"] = 1.05 * run["records"][-1]["eval_loss"]
+    columns = run["columns"] | {"eval_loss": [record["eval_loss"] for record in run["records"]]}
+    expect_on(run | {"columns": columns}, partial(answer, run["records"]), "forgetting")
+
+
 def test_healthy_with_clipping(answer):
     names(answer, "healthy_sgd", "healthy")
 
