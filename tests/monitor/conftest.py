@@ -10,4 +10,4 @@ def kernels(request, monkeypatch):
         monkeypatch.setattr(sums, "is_batched", lambda tensor: True)
     monkeypatch.setattr(sums, "_CPU_BLOCK", 1024)
     monkeypatch.setattr(sums, "DEVICE_BLOCK", 1024)
-    monkeypatch.setattr(stepping, "_SLICE_BYTES", 2000)
+    monkeypatch.setattr(stepping, "_CPU_SLICE_BYTES", 2000)

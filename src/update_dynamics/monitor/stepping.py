@@ -13,7 +13,9 @@ from ..core.shards import local_part
 from .sums import SMALLEST_FACTOR, Change, changes, flat, memory_order, multiply_, packed
 
 # With the 32 MiB in which 16-bit weights are compared, this stays under 64 MiB.
-_SLICE_BYTES = 24 << 20
+_DEVICE_SLICE_BYTES = 24 << 20
+# A CPU's slice stays in the cache from the copy to the comparison.
+_CPU_SLICE_BYTES = 2 << 20
 _ALIGNMENT = 64
 
 
@@ -86,7 +88,8 @@ def measured_step(
     found: dict[Tensor, Change] = {}
     for group in optimizer.param_groups:
         stepped = [parameter for parameter in group["params"] if parameter.grad is not None]
-        for part in packed(stepped, lambda parameter: local_part(parameter).nbytes, _SLICE_BYTES):
+        limit = _CPU_SLICE_BYTES if all(p.is_cpu for p in stepped) else _DEVICE_SLICE_BYTES
+        for part in packed(stepped, lambda parameter: local_part(parameter).nbytes, limit):
             snapshot.take(part)
             with _restricted(optimizer, group, part):
                 plain_step(optimizer, factor)
