@@ -56,3 +56,10 @@ def test_unusable_input_is_named(tmp_path):
     save(tmp_path / "mine.ipynb", b"")
     with pytest.raises(UserError, match=r"mine\.ipynb: The file is empty"):
         check(str(tmp_path))
+
+
+def test_a_clean_copy_beside_a_finished_one_leaves_nothing_to_do(tmp_path):
+    paths = save(tmp_path / "mine.ipynb", filled()), save(tmp_path / "clean.ipynb", render(LESSON))
+    result = check(*map(str, paths))
+    assert "Nothing is left to do" in result.stdout
+    assert result.exit_code == 0

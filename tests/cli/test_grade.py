@@ -180,3 +180,11 @@ def test_every_lesson_in_one_download(tmp_path):
     assert [
         (row["student"], row["lesson"], set(statuses(row)), row["warnings"]) for row in rows
     ] == [("learner-01", lesson.id, {"passed"}, []) for lesson in lessons]
+
+
+def test_identical_files_in_a_first_run_were_not_graded_before(tmp_path):
+    notebook = filled()
+    for student in ("learner-01", "learner-02"):
+        save(tmp_path / f"class/{student}.ipynb", notebook)
+    done = run_command("grade", "class", "--out", "out", "--jobs", 1, cwd=tmp_path)
+    assert "2 graded" in done.stdout and "graded before" not in done.stdout

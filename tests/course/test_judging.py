@@ -99,7 +99,7 @@ def test_a_name_reused_for_a_number():
 def test_calling_the_library_does_not_pass(prelude):
     verdict = judge(CLIP, clip_answer("return helper(gradient, max_norm)", prelude=prelude))
     assert verdict.status == "wrong"
-    assert "hands the work to global_clip_scale" in verdict.message
+    assert "hands the work to the library's global_clip_scale" in verdict.message
 
 
 @pytest.mark.parametrize(

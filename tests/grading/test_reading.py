@@ -121,3 +121,11 @@ def test_a_file_cut_anywhere_keeps_its_whole_cells(tmp_path):
 def test_what_cannot_be_read_says_why(tmp_path, content, cause):
     with pytest.raises(Unreadable, match=cause):
         plan_of(save(tmp_path / "work.ipynb", content))
+
+
+@pytest.mark.parametrize("line", ["范数 = 1", "zip(a， b)"])
+def test_a_little_chinese_in_a_gbk_file_is_read_as_such(tmp_path, line):
+    cells = [code(source) for source in (*SOLUTIONS.values(), line)]
+    path = tmp_path / "work.ipynb"
+    path.write_bytes(as_bytes(NOTEBOOK | {"cells": cells}).decode().encode("gbk", "replace"))
+    assert read_notebook(path, path.suffix).cells[-1].source == line

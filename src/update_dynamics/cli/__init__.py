@@ -48,5 +48,8 @@ def main() -> None:
     try:
         app(prog_name="update-dynamics")
     except (UserError, OSError) as error:
-        typer.echo(f"error: {error}", err=True)
+        cause = str(error)
+        if isinstance(error, OSError) and error.filename:
+            cause = f"{error.filename}: {error.strerror}. Check the path and its permissions."
+        typer.echo(f"error: {cause}", err=True)
         sys.exit(2)

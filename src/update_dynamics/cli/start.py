@@ -19,6 +19,10 @@ def start(
     launch: Annotated[bool, typer.Option(help="Open JupyterLab.")] = True,
 ) -> None:
     """Copy the lessons into a folder and open JupyterLab. Never overwrites your work."""
+    from ..grading.startup import skip_url_grammar
+
+    if not launch:  # JupyterLab's server does check web addresses.
+        skip_url_grammar()
     from ..course.workspace import add_missing_lessons
     from ..experiment.locations import COURSE_MARKER
 

@@ -156,6 +156,8 @@ def load_course(lessons_dir: Path | str | None = None) -> Course:
     """The built-in lessons, and beside them an instructor's own from `lessons_dir`."""
     if lessons_dir is None:
         return _built_in_course()
+    if not Path(lessons_dir).is_dir():
+        raise UserError(f"{lessons_dir} is not a folder. Name the one that holds your lessons.")
     own = _lessons_in(Path(lessons_dir).resolve())
     if not own:
         raise UserError(f"{lessons_dir} holds no lesson. Each is a folder with a lesson.py in it.")

@@ -85,10 +85,11 @@ class Batch:
     async def _mark_plan(self, plan: Plan, digest: str) -> Marks:
         path = self._cache_path(plan, digest)
         if path:
+            is_from_this_run = path in self._in_use  # Two students handed in the same file.
             self._in_use.add(path)
             with suppress(OSError, ValueError, KeyError, TypeError):
                 marks = Marks.from_json(json.loads(path.read_bytes()))
-                self.reused += 1
+                self.reused += not is_from_this_run
                 return marks
         arguments = (plan, self._launcher, self._options.limits, self._options.seed)
         try:

@@ -14,7 +14,7 @@ from .results import Marks
 
 
 def show_progress(paths: Sequence[Path], options: Options) -> bool:
-    """Grade the notebooks in `paths` and say what to do next. True if all of them pass."""
+    """Grade the notebooks in `paths` and say what to do next. True if each lesson passes."""
     named = {path for given, path in walk(paths) if path == given}
     notebooks = [path for _, path in walk(paths) if path in named or path.suffix == ".ipynb"]
     marked = mark_notebooks(notebooks, options) if notebooks else {}
@@ -34,7 +34,8 @@ def show_progress(paths: Sequence[Path], options: Options) -> bool:
         raise UserError("\n".join(lost))
     for problem in lost:
         tell(plain("Not checked: ", "yellow"), problem)
-    return not lost and all(marks.score == marks.max_score for marks in graded.values())
+    finished = {marks.lesson for marks in graded.values() if marks.score == marks.max_score}
+    return not lost and finished == {marks.lesson for marks in graded.values()}
 
 
 def _show_notebook(path: Path, marks: Marks, *, in_full: bool) -> None:

@@ -94,7 +94,10 @@ def _decode(data: bytes, warnings: list[str]) -> str:
     except UnicodeError:
         import charset_normalizer
 
-        guess = charset_normalizer.from_bytes(data).best()
+        # A few Chinese names in code are too little to guess from, but their bytes come in pairs.
+        is_paired = all(len(run) % 2 == 0 for run in re.findall(rb"[\x80-\xff]+", data))
+        chinese = charset_normalizer.from_bytes(data, cp_isolation=["gb18030"], threshold=9)
+        guess = (is_paired and chinese.best()) or charset_normalizer.from_bytes(data).best()
         warnings.append(
             f"The file is not UTF-8. It was read as {guess.encoding if guess else 'such'}."
         )

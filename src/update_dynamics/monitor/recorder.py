@@ -28,6 +28,7 @@ _NEXT_CHECK = {
     "nonfinite_weights": "Go back to a checkpoint; check the learning rate, eps and the dtype.",
     "motion_not_measured": "Read the change from a measured update, or lower measure_every.",
 }
+_BROKEN_STATISTICS = "Restore {} too: it is not finite, and evaluation reads it."
 _WRAPPER_NAMES = ("_orig_mod.", "_checkpoint_wrapped_module.")
 
 
@@ -154,6 +155,8 @@ class Recorder:
         else:
             delta_norm = motion.get("parameter_delta_norm")
             state = _ordinary_state(not culprit, attempt, clip_scale, delta_norm)
+        if culprit and (buffer := _broken_statistics(self._model)):
+            state["next_check"] += " " + _BROKEN_STATISTICS.format(buffer)
         self.attempt += 1
         self.step += applied
         record = UpdateRecord(
@@ -244,6 +247,13 @@ def _names_in(model: nn.Module) -> dict[Tensor, str]:
             name = name.replace(wrapper, "")
         names[parameter] = name
     return names
+
+
+def _broken_statistics(model: nn.Module) -> str | None:
+    """BatchNorm writes its statistics in the forward pass, where no skipped step protects them."""
+    buffers = model.named_buffers()
+    names = {b: name for name, b in buffers if name.endswith(("running_mean", "running_var"))}
+    return _first_nonfinite(names, read(norms(list(names))))
 
 
 def _first_nonfinite(names: Mapping[Tensor, str], values: Sequence[float]) -> str | None:

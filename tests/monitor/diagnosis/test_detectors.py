@@ -170,7 +170,7 @@ def test_a_layer_with_a_gradient_can_stall_too():
     layers |= {"layers/b/parameter_delta_norm": 0.1, "layers/b/gradient_norm": 0.5}
     (stalled,) = diagnose(run(parameter_delta_norm=0.1, **layers)).findings
     assert stalled.kind == "stalled_layers"
-    assert "1 of 2 layers stalled while the others trained: a." in stalled.evidence
+    assert "1 of 2 layers stalled while the others trained: 'a'." in stalled.evidence
 
 
 @pytest.mark.parametrize(
@@ -230,3 +230,10 @@ def test_any_numbers_give_a_well_formed_diagnosis(phases, count):
     for finding in diagnosis.findings:
         assert 0 <= finding.first_step <= finding.last_step <= count
         assert finding.evidence in " ".join(str(diagnosis).split())
+
+
+@pytest.mark.parametrize(("since", "is_named"), [(58, True), (20, False), (70, False)])
+def test_a_jump_of_the_rate_just_before_a_spike_is_evidence(since, is_named):
+    rows = run(loss=at({60}, 9.0), lr=at(range(since, 101), 1.0, otherwise=0.003))
+    (spike,) = diagnose(rows).findings
+    assert (f"went from 0.003 to 1 at step {since}" in spike.evidence) == is_named

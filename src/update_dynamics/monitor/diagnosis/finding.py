@@ -76,8 +76,8 @@ KINDS = {
     ),
     "stalled_layers": (
         "Stalled layers",
-        "If they should train, check that the optimizer holds their parameters and that nothing "
-        "detaches their output.",
+        "If they should train, check that the optimizer holds their parameters, that nothing "
+        "detaches their output, and that the activations after them have not died.",
     ),
     "rising_eval_loss": (
         "Training loss falls while evaluation loss rises",

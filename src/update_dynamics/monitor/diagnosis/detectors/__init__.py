@@ -1,9 +1,11 @@
 """Each detector takes a `Log` and yields what it finds. docs/diagnose.md lists their rules."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..finding import SEVERITIES, Finding
-from ..series import Log
+from ..series import Log, window_size
 from . import curves, overflow, updates
 
 _DETECTORS = (
@@ -20,6 +22,9 @@ _DETECTORS = (
     curves.growing_gradient,
     curves.rising_eval_loss,
 )
+
+_CAN_FOLLOW_A_RATE_JUMP = ("nonfinite", "oversized_update", "loss_spike", "rising_loss")
+_RATE_JUMP = 3
 
 # Each row: what cannot be judged, and the quantities of which it needs at least one.
 _NEEDS = (
@@ -41,8 +46,29 @@ def find_all(log: Log) -> list[Finding]:
     """Errors, warnings, then notes. Within each the earliest leads: it may explain the rest."""
     # A diverged run logs numbers whose products overflow.
     with np.errstate(over="ignore", invalid="ignore"):
-        findings = [found for detector in _DETECTORS for found in detector(log)]
+        findings = [
+            _with_rate_jump(found, log) for detector in _DETECTORS for found in detector(log)
+        ]
     return sorted(findings, key=lambda found: (SEVERITIES.index(found.severity), found.first_step))
+
+
+def _with_rate_jump(found: Finding, log: Log) -> Finding:
+    """Add to the evidence if the rate had just leapt above all its earlier values."""
+    if found.kind not in _CAN_FOLLOW_A_RATE_JUMP:
+        return found
+    rate = log["learning_rate"].finite()
+    highest = np.maximum.accumulate(rate.values)[:-1]
+    jumps = 1 + np.flatnonzero((rate.values[1:] > _RATE_JUMP * highest) & (highest > 0))
+    end = np.searchsorted(rate.steps, found.first_step, side="right")
+    # The first steps of a warm-up multiply the rate too.
+    recent = jumps[(jumps >= max(5, end - window_size(len(rate)))) & (jumps < end)]
+    if not len(recent):
+        return found
+    before, after = rate.values[recent[-1] - 1 :][:2]
+    jump = (
+        f"The learning rate went from {before:.3g} to {after:.3g} at step {rate.steps[recent[-1]]}."
+    )
+    return replace(found, evidence=f"{found.evidence} {jump}")
 
 
 def blind_spots(log: Log) -> list[str]:

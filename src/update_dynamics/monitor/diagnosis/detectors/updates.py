@@ -139,11 +139,11 @@ def stalled_layers(log: Log) -> Iterator[Finding]:
             stalled[name] = steps[flags]
             with_gradient += bool((own_norm[flags] > 0).any())
     if stalled:
-        names = ", ".join(list(stalled)[:6]) + (" and more" if len(stalled) > 6 else "")
+        names = ", ".join(map(repr, list(stalled)[:6])) + (" and more" if len(stalled) > 6 else "")
         evidence = (
             f"{len(stalled):,} of {len(log.layers):,} layers stalled while the others trained: "
-            f"{names}. Without a gradient: {len(stalled) - with_gradient:,}. "
-            f"With one, yet unchanged: {with_gradient:,}."
+            f"{names}. Of these, {len(stalled) - with_gradient:,} had no gradient, and "
+            f"{with_gradient:,} had one and still did not change."
         )
         steps = union(*stalled.values())
         yield finding("stalled_layers", "warning", steps, moving, evidence)
