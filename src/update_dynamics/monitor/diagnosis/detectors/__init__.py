@@ -59,7 +59,7 @@ def _with_rate_jump(found: Finding, log: Log) -> Finding:
     rate = log["learning_rate"].finite()
     highest = np.maximum.accumulate(rate.values)[:-1]
     jumps = 1 + np.flatnonzero((rate.values[1:] > _RATE_JUMP * highest) & (highest > 0))
-    end = np.searchsorted(rate.steps, found.first_step, side="right")
+    end = int(np.searchsorted(rate.steps, found.first_step, side="right"))
     # The first steps of a warm-up multiply the rate too.
     recent = jumps[(jumps >= max(5, end - window_size(len(rate)))) & (jumps < end)]
     if not len(recent):
