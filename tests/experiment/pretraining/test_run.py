@@ -11,7 +11,11 @@ from update_dynamics._errors import UserError
 from update_dynamics.experiment.pretraining.batches import plan_updates, stack_rows
 from update_dynamics.experiment.pretraining.checkpoints import load_checkpoint, save_checkpoint
 from update_dynamics.experiment.pretraining.config import PretrainConfig
-from update_dynamics.experiment.pretraining.models import build_model, sample_text
+from update_dynamics.experiment.pretraining.models import (
+    build_model,
+    logits_and_routing,
+    sample_text,
+)
 from update_dynamics.experiment.pretraining.run import Run, rate_share
 from update_dynamics.experiment.pretraining.tokens import prepare_corpus
 
@@ -141,3 +145,14 @@ def test_a_checkpoint_from_a_gpu_opens_on_a_cpu(tmp_path):
     state["config"]["device"] = "cuda"
     torch.save(state, tmp_path / "run.pt")
     assert load_checkpoint(tmp_path / "run.pt", ROWS, device="cpu").config == SMALL
+
+
+def test_routing_is_the_routers_own_and_can_be_trained():
+    model = build_model(replace(SMALL, use_moe=True, num_layers=2))
+    router = model.model.layers[1].block_sparse_moe.router
+    seen = []
+    router.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
+    logits, routing = logits_and_routing(model, torch.arange(6).view(2, 3))
+    assert (logits.shape, len(routing)) == ((2, 3, 259), 2)
+    torch.testing.assert_close(routing[1], (seen[0] @ router.weight.T).view(2, 3, 4))
+    assert routing[1].requires_grad

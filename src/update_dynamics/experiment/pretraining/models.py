@@ -1,6 +1,7 @@
 """Models of MiniMind's shape, built from transformers' classes, and text sampled from them."""
 
 import math
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -52,6 +53,21 @@ def build_model(config: PretrainConfig) -> Any:
         else:
             model = LlamaForCausalLM(LlamaConfig(**shape))
     return model.to(config.device)
+
+
+def logits_and_routing(model: Any, inputs: torch.Tensor) -> tuple[torch.Tensor, list[torch.Tensor]]:
+    """A mixture of experts' logits, and each layer's router logits as (batch, length, experts)."""
+    routing = []
+
+    # In transformers 5.17 `output_router_logits` gives None, and the router's results are reversed.
+    def keep(router: Any, arguments: Any, results: tuple[torch.Tensor, ...]) -> None:
+        (scores,) = (result for result in results if result.shape[-1] == EXPERTS)
+        routing.append(scores.view(*inputs.shape, EXPERTS))
+
+    with ExitStack() as hooks:
+        for layer in model.model.layers:
+            hooks.enter_context(layer.block_sparse_moe.router.register_forward_hook(keep))
+        return model(inputs).logits, routing
 
 
 def sample_text(

@@ -13,7 +13,7 @@ from update_dynamics._figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, new
 from update_dynamics.course.notebook import demo, show_figure, show_table
 from update_dynamics.course.variants import Answer
 from update_dynamics.experiment.pretraining.batches import MicroBatch
-from update_dynamics.experiment.pretraining.models import EXPERTS, TOP_K
+from update_dynamics.experiment.pretraining.models import EXPERTS, TOP_K, logits_and_routing
 from update_dynamics.experiment.pretraining.run import Run
 
 from .runs import (
@@ -110,9 +110,9 @@ def expert_shares(model: Any, micro_batches: Sequence[MicroBatch]) -> Tensor:
     """For each layer, the share of the picks that each expert gets."""
     picks = torch.zeros(model.config.num_hidden_layers, EXPERTS)
     for inputs, _, mask in micro_batches:
-        layers = model(inputs, output_router_logits=True, logits_to_keep=1).router_logits
+        _, layers = logits_and_routing(model, inputs)
         for counts, logits in zip(picks, layers, strict=True):
-            chosen = logits[mask.flatten().bool()].topk(TOP_K).indices
+            chosen = logits[mask.bool()].topk(TOP_K).indices
             counts += chosen.flatten().bincount(minlength=EXPERTS).cpu()
     return picks / picks.sum(1, keepdim=True)
 

@@ -238,7 +238,7 @@ AdamW, the schedule, the loss scaler and the plan of which rows each update gets
 
 # %%
 from update_dynamics.experiment.pretraining.batches import stack_rows
-from update_dynamics.experiment.pretraining.models import TOP_K, sample_text
+from update_dynamics.experiment.pretraining.models import TOP_K, logits_and_routing, sample_text
 from update_dynamics.experiment.pretraining.run import Run
 from update_dynamics.experiment.pretraining.tokens import BOS_ID, EOS_ID, PAD_ID
 
@@ -573,9 +573,9 @@ So short a run needs a large $\alpha$. Long runs use far less: transformers' def
 
 # %%
 def loss_with_balance(model: torch.nn.Module, X: Tensor, Y: Tensor, mask: Tensor) -> Tensor:
-    output = model(X, output_router_logits=True)
-    layers = [balance(logits.view(*X.shape, -1), mask, TOP_K) for logits in output.router_logits]
-    return masked_loss(output.logits, Y, mask) + moe.balance_weight * torch.stack(layers).mean()
+    logits, routing = logits_and_routing(model, X)
+    layers = [balance(router_logits, mask, TOP_K) for router_logits in routing]
+    return masked_loss(logits, Y, mask) + moe.balance_weight * torch.stack(layers).mean()
 
 
 results, rows = {}, []
