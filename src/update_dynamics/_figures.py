@@ -4,6 +4,9 @@ from io import BytesIO
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from .locale.fonts import chinese_font
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = PALETTE = (
@@ -32,6 +35,9 @@ def new_figure(
 
 
 def to_png(figure: Figure) -> bytes:
+    if family := chinese_font():  # Only for the glyphs that the usual font lacks.
+        for text in figure.findobj(Text):
+            text.set_fontfamily([*text.get_fontfamily(), family])
     buffer = BytesIO()
     figure.savefig(buffer, format="png")
     return buffer.getvalue()

@@ -2,11 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from ..locale import set_language
+
 if TYPE_CHECKING:
     from .feedback import check, hint, open_lesson, solution
     from .progress import show_progress
 
-__all__ = ["check", "hint", "open_lesson", "show_progress", "solution"]
+__all__ = ["check", "hint", "open_lesson", "set_language", "show_progress", "solution"]
 
 
 def __getattr__(name: str) -> object:

@@ -13,10 +13,11 @@ from types import ModuleType
 from typing import Any
 
 from .._errors import UserError
+from ..locale import Translator, map_strings
 from .authoring.cells import Cell, read_author_text, read_cells
 from .authoring.data_files import find_data_files
 from .authoring.stubs import same_code
-from .messages import SLIPS
+from .messages import SLIPS, tr
 
 BUILT_IN_LESSONS = Path(__file__).resolve().with_name("lessons")
 # The instructors' lessons that handouts have opened in this notebook.
@@ -50,10 +51,18 @@ class Lesson:
         return read_cells(self.folder / "lesson.py", self.cell_id_prefix)
 
     @cached_property
+    def tr(self) -> Translator:
+        return Translator(self.folder / "lesson.py")
+
+    @cached_property
     def title(self) -> str:
         text = "\n".join(cell.source for cell in self.cells if cell.role == "text")
         heading = re.search(r"^# (.+)$", text, re.MULTILINE)
         return heading[1].strip() if heading else self.id
+
+    @property
+    def translated_title(self) -> str:
+        return self.tr(f"# {self.title}").removeprefix("# ")
 
     @property
     def setup_source(self) -> str:
@@ -119,7 +128,9 @@ class Exercise:
 
     @property
     def text(self) -> dict[str, Any]:
-        return self.lesson.text.get("exercises", {}).get(self.name, {})
+        """Its part of the lesson's text, in the current language."""
+        own = self.lesson.text.get("exercises", {}).get(self.name, {})
+        return map_strings(own, self.lesson.tr)
 
     @property
     def hints(self) -> list[str]:
@@ -142,7 +153,7 @@ class Exercise:
 
     def mistake_text(self, mistake: str) -> str:
         """The explanation of one of this exercise's known mistakes, or of a general slip."""
-        text = self.text.get("mistakes", {}).get(mistake) or SLIPS.get(mistake, "")
+        text = self.text.get("mistakes", {}).get(mistake) or tr(SLIPS.get(mistake, ""))
         return " ".join(text.split())
 
     def is_untouched(self, source: str) -> bool:

@@ -1,7 +1,8 @@
 """Showing text, tables and figures in a notebook, or as plain text anywhere else."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +10,23 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from .._tables import table
+from ..locale import ENGLISH, current_language
+from ..locale.fonts import chinese_font
+from .messages import say
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Only the border is coloured: the text keeps the theme's colour, light or dark.
 _BORDERS = {"passed": "#009E73", "wrong": "#E69F00", "error": "#D55E00", "timeout": "#D55E00"}
+
+_translate_label: Callable[[str], str] = str
+
+
+def translate_tables_with(translate: Callable[[str], str]) -> None:
+    """A notebook's keys and names are data, so they are translated only as a table shows them."""
+    global _translate_label
+    _translate_label = translate
 
 
 def show_note(body: str, *, heading: str = "", status: str = "") -> None:
@@ -36,8 +48,9 @@ def show_markdown(text: str) -> None:
 def show_table(rows: Iterable[Mapping[str, Any]], *, number_format: str = ".4g") -> None:
     """A table with one row a mapping, headed by the first one's keys."""
     rows = list(rows)
-    headings = list(rows[0])
-    grid = [headings] + [[_cell(row.get(key), number_format) for key in headings] for row in rows]
+    keys = list(rows[0])
+    headings = [_translate_label(key) for key in keys]
+    grid = [headings] + [[_cell(row.get(key), number_format) for key in keys] for row in rows]
     plain = table(grid[0], grid[1:], numeric=False, width=10_000)
     sides = ["left" if isinstance(value, str) else "right" for value in rows[0].values()]
 
@@ -59,7 +72,15 @@ def show_figure(figure: "Figure", description: str) -> None:
 
     # Not IPython's Image, which takes no description in the version that Colab has.
     png = b64encode(to_png(figure)).decode()
-    _show(f"<Figure: {description}>", {"image/png": png}, {"image/png": {"alt": description}})
+    metadata = {"image/png": {"alt": description}}
+    _show(say("figure", description=description), {"image/png": png}, metadata)
+    if current_language() != ENGLISH and not chinese_font():
+        _say_once_that_a_font_is_missing()
+
+
+@cache
+def _say_once_that_a_font_is_missing() -> None:
+    show_note(say("no_font"))
 
 
 def _cell(value: Any, number_format: str) -> str:
@@ -67,6 +88,8 @@ def _cell(value: Any, number_format: str) -> str:
         value = value.item()
     if value is None:
         return "–"
+    if isinstance(value, str):
+        return _translate_label(value)
     return format(value, number_format) if isinstance(value, float) else str(value)
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import UserError
+from ..locale import current_language
+from .authoring.editions import solution_in
 from .authoring.packing import unpack
 from .catalog import OPENED, Exercise, load_course
 from .display import show_markdown, show_note
@@ -49,7 +51,8 @@ def check(answer: Any) -> Verdict:
         advice = say("ask_for_hint", name=name) if exercise.hints else ""
     is_blank = verdict.status == "not_started" and not exercise.has_starter
     body = verdict.message if is_blank else f"{verdict.message}\n{advice}".strip()
-    show_note(body, heading=f"{name}: {say(verdict.status)}", status=verdict.status)
+    heading = say("heading", name=name, status=say(verdict.status))
+    show_note(body, heading=heading, status=verdict.status)
     if verdict.status == "timeout":
         raise KeyboardInterrupt  # The learner pressed stop, which should end Run All too.
     return verdict
@@ -63,7 +66,7 @@ def hint(exercise: Any, level: int | None = None) -> None:
     if level is None:
         level = _hints_seen[found.name] + 1
     elif not isinstance(level, int) or level < 1:
-        raise UserError(f"The level must be a whole number from 1 to {total}, not {level!r}.")
+        raise UserError(say("bad_hint_level", total=total, level=level))
     _hints_seen[found.name] = level
     paragraphs = [
         say("hint", number=number, total=total, text=text.strip())
@@ -79,8 +82,8 @@ def solution(exercise: Any) -> None:
     found = exercise_for(exercise, caller_namespace())
     if not found.lesson.has_solutions:
         raise UserError(say("no_solution"))
-    why = found.text["why"].strip()
-    show_markdown(say("solution", name=found.name, source=found.solution_source, why=why))
+    why, source = found.text["why"].strip(), solution_in(found, current_language())
+    show_markdown(say("solution", name=found.name, source=source, why=why))
 
 
 def open_lesson(packed: str) -> None:

@@ -3,10 +3,19 @@
 import tomllib
 from pathlib import Path
 
+from ..locale import Translator
+
 _MESSAGES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 SLIPS: dict[str, str] = _MESSAGES["slips"]
 
+tr = Translator(__file__)
+
 
 def say(key: str, **values: object) -> str:
-    return str(_MESSAGES[key]).format(**values)
+    """The sentence in the current language."""
+    return tr(english(key)).format(**values)
+
+
+def english(key: str) -> str:
+    return str(_MESSAGES[key])

@@ -2,18 +2,28 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from .._errors import UserError
+from ..locale import map_strings
 from .catalog import Exercise, Lesson, load_course
-from .display import show_figure, show_note, show_table
+from .display import show_figure, show_note, show_table, translate_tables_with
 from .feedback import caller_namespace, exercise_for
 from .judge.judging import Verdict, judge
 from .messages import say
 
-__all__ = ["demo", "demo_text", "load_demos", "ready", "show_figure", "show_note", "show_table"]
+__all__ = [
+    "demo",
+    "demo_labels",
+    "demo_text",
+    "load_demos",
+    "ready",
+    "show_figure",
+    "show_note",
+    "show_table",
+]
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -21,12 +31,37 @@ Result = TypeVar("Result")
 
 def load_demos(lesson_id: str) -> Any:
     """The lesson's demos.py. A folder whose name starts with a digit cannot follow `import`."""
-    return load_course().lesson(lesson_id).module("demos")
+    lesson = load_course().lesson(lesson_id)
+    translate_tables_with(lesson.tr)
+    return lesson.module("demos")
 
 
-def demo_text(demos_file: str) -> dict[str, Any]:
-    """The `[demos]` table of the text.toml beside `demos_file`."""
-    return Lesson(Path(demos_file).parent).text["demos"]
+def demo_text(demos_file: str) -> Mapping[str, Any]:
+    """The `[demos]` table of the text.toml beside `demos_file`, in the current language."""
+    lesson = Lesson(Path(demos_file).resolve().parent)
+    return _Translated(lesson.text["demos"], lesson.tr) if lesson.built_in else lesson.text["demos"]
+
+
+def demo_labels(demos_file: str) -> Mapping[str, Any]:
+    """The same table for text inside a figure, which stays English where no font can draw it."""
+    lesson = Lesson(Path(demos_file).resolve().parent)
+    return _Translated(lesson.text["demos"], lesson.tr.label)
+
+
+class _Translated(Mapping[str, Any]):
+    """Translates a value when it is read, so that a module can hold the table from its import."""
+
+    def __init__(self, table: dict[str, Any], translate: Callable[[str], str]) -> None:
+        self._table, self._translate = table, translate
+
+    def __getitem__(self, key: str) -> Any:
+        return map_strings(self._table[key], self._translate)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._table)
+
+    def __len__(self) -> int:
+        return len(self._table)
 
 
 def ready(*answers: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import jupytext
 
 from ..._errors import UserError
+from ...locale import ENGLISH, using_language
 from ..messages import say
 from .stubs import definitions, make_stub
 
@@ -27,8 +28,9 @@ class Cell:
     points: int | float = 0
 
 
+@using_language(ENGLISH)
 def read_cells(path: Path, id_prefix: str) -> tuple[Cell, ...]:
-    """The lesson's cells, with a check cell added after each exercise."""
+    """The lesson's cells as written, with a check cell added after each exercise."""
     cells: dict[str, Cell] = {}
 
     def add(role: str, source: str, **details: Any) -> None:
@@ -48,10 +50,14 @@ def read_cells(path: Path, id_prefix: str) -> tuple[Cell, ...]:
             name = _exercise_name(source, path)
             stub, starter = starter or make_stub(source, name), None
             add(role, stub, exercise=name, solution=source, points=_points(raw, name, path))
-            add("check", f"# {say('check_comment', name=name)}\ncheck({name})", exercise=name)
+            add("check", check_cell(name), exercise=name)
         elif source:
             add(role, source)
     return tuple(cells.values())
+
+
+def check_cell(name: str) -> str:
+    return f"# {say('check_comment', name=name)}\ncheck({name})"
 
 
 def raw_cells(path: Path) -> list[Any]:

@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass
 
 from ..._errors import UserError
+from ...locale import ENGLISH, current_language
 from ..messages import say
 
 _GITHUB = re.compile(
     r"https://github\.com/(?P<repository>[\w.-]+/[\w.-]+?)(?:\.git)?(?:/tree/(?P<branch>[\w./-]+?))?/?"
 )
+FONT_PACKAGE = "mpl-font"  # What the `zh` extra installs.
 _SERVICES = {
     "Colab": "https://colab.research.google.com/github",
     "ModelScope": "https://modelscope.cn/notebook/share/github",
@@ -25,7 +27,7 @@ if not importlib.util.find_spec("update_dynamics"):
     if not (source.endswith(".whl") or "://" in source):
         raise SystemExit("{needed}")
     same_torch = ["torch==" + d.version for d in importlib.metadata.distributions(name="torch")]
-    wanted = [source if source.endswith(".whl") else "git+" + source, *same_torch[:1]]
+    wanted = [source if source.endswith(".whl") else "git+" + source, *same_torch[:1]{font}]
     pip = [sys.executable, "-m", "pip", "install", "--", *wanted]
     if (done := subprocess.run(pip, capture_output=True, text=True)).returncode:
         raise SystemExit("{failed}\\n" + done.stderr)
@@ -51,11 +53,13 @@ class Hosting:
             branch = f"@{github['branch']}" if github["branch"] else ""
             source = f"https://github.com/{github['repository']}{branch}"
         texts = {key: say(f"install_{key}") for key in ("title", "needed", "failed")}
-        return _INSTALL.format(source=source, **texts)
+        font = "" if current_language() == ENGLISH else f', "{FONT_PACKAGE}"'
+        return _INSTALL.format(source=source, font=font, **texts)
 
     def links(self, lesson_id: str) -> str:
         """Markdown links that open a lesson on each service. Both read from GitHub only."""
         if not (github := _GITHUB.fullmatch(self.url)):
             return ""
-        path = f"{github['repository']}/blob/{github['branch'] or 'main'}/notebooks/{lesson_id}"
+        folder = "notebooks" if current_language() == ENGLISH else f"notebooks/{current_language()}"
+        path = f"{github['repository']}/blob/{github['branch'] or 'main'}/{folder}/{lesson_id}"
         return ", ".join(f"[{name}]({base}/{path}.ipynb)" for name, base in _SERVICES.items())

@@ -15,7 +15,7 @@ def course_map(hosting: Hosting) -> str:
         practice = sum(exercise.is_practice for exercise in lesson.exercises)
         graded = len(lesson.exercises) - practice
         count = say("with_practice", graded=graded, practice=practice) if practice else graded
-        rows.append(f"| {link} | {summary} | {count} | {minutes} |")
+        rows.append(f"| {link} | {lesson.tr(summary)} | {count} | {minutes} |")
     return "\n".join(rows)
 
 
@@ -28,12 +28,14 @@ def closing(lesson: Lesson, hosting: Hosting) -> str:
     lessons = list(load_course().lessons.values())
     following = lessons[lessons.index(lesson) + 1 :]
     sentences = [
-        say("next_lesson", link=_link(following[0], following[0].title, hosting))
+        say("next_lesson", link=_link(following[0], following[0].translated_title, hosting))
         if following
         else say("last_lesson")
     ]
     if lesson != lessons[0]:
-        sentences.append(say("back_to_map", link=_link(lessons[0], lessons[0].title, hosting)))
+        sentences.append(
+            say("back_to_map", link=_link(lessons[0], lessons[0].translated_title, hosting))
+        )
     return "---\n\n" + " ".join(sentences)
 
 

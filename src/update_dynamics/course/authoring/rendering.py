@@ -9,10 +9,12 @@ from typing import Any
 import nbformat
 from nbformat import NotebookNode, v4
 
+from ...locale import ENGLISH, using_language
 from ..catalog import Lesson
 from ..messages import say
 from . import navigation
 from .cells import Cell, content_id
+from .editions import cells_in, language_lines, solution_in
 from .hosting import Hosting
 from .packing import files_for_learners, pack
 
@@ -30,19 +32,26 @@ def render(
     worked: bool = False,
     answers: Mapping[str, str] | None = None,
     url: str = "",
+    language: str = ENGLISH,
 ) -> NotebookNode:
     """A notebook without outputs.
 
     `answers` gives the source of chosen exercise cells by name, and `url` where the course is
     published.
     """
-    filled = {item.name: item.solution_source for item in lesson.exercises} if worked else {}
+    filled = {item.name: solution_in(item, language) for item in lesson.exercises if worked}
     filled |= answers or {}
     nodes = [
-        _node(cell, filled.get(cell.exercise) if cell.role == "exercise" else None)
-        for cell in _cells_for_learners(lesson, Hosting(url))
+        _node(cell, filled.get(cell.exercise) if cell.role == "exercise" else None, language)
+        for cell in cells_for_learners(lesson, Hosting(url), language)
     ]
-    own = {"lesson": lesson.id, "schema_version": NOTEBOOK_SCHEMA, "revision": revision(lesson)}
+    own = {
+        "lesson": lesson.id,
+        "schema_version": NOTEBOOK_SCHEMA,
+        "revision": revision(lesson, language),
+    }
+    if language != ENGLISH:
+        own["language"] = language
     metadata = {
         "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
         "language_info": {"name": "python"},
@@ -51,20 +60,21 @@ def render(
     return v4.new_notebook(cells=nodes, metadata=metadata)
 
 
-def revision(lesson: Lesson) -> str:
+def revision(lesson: Lesson, language: str = ENGLISH) -> str:
     """Changes whenever the cells that a learner gets do."""
-    sources = [cell.source for cell in _cells_for_learners(lesson, Hosting())]
+    sources = [cell.source for cell in cells_for_learners(lesson, Hosting(), language)]
     return hashlib.sha256("\0".join(sources).encode()).hexdigest()[:12]
 
 
-def notebook_text(lesson: Lesson, *, worked: bool = False, url: str = "") -> str:
-    return nbformat.writes(render(lesson, worked=worked, url=url)) + "\n"
+def notebook_text(lesson: Lesson, **options: Any) -> str:
+    """The file of `render`'s notebook."""
+    return nbformat.writes(render(lesson, **options)) + "\n"
 
 
 def build_notebooks(
     lessons: Iterable[Lesson], out: Path, *, suffix: str = ".ipynb", **options: Any
 ) -> dict[Path, str]:
-    """The path in `out` and the text of each notebook, with `notebook_text`'s options."""
+    """The path in `out` and the text of each notebook, with `render`'s options."""
     return {out / f"{lesson.id}{suffix}": notebook_text(lesson, **options) for lesson in lessons}
 
 
@@ -77,10 +87,23 @@ def differing_files(notebooks: Mapping[Path, str]) -> list[Path]:
     ]
 
 
-def _cells_for_learners(lesson: Lesson, hosting: Hosting) -> list[Cell]:
-    if not lesson.built_in:
-        return _own_cells_for_learners(lesson, hosting)
+def cells_for_learners(lesson: Lesson, hosting: Hosting, language: str) -> list[Cell]:
+    def edition(language: str) -> list[Cell]:
+        frame = _built_in_cells if lesson.built_in else _own_cells
+        with using_language(language):
+            return frame(lesson, cells_in(lesson, language), hosting)
 
+    if language == ENGLISH:
+        return edition(ENGLISH)
+    pairs = zip(edition(language), edition(ENGLISH), strict=True)
+    cells = [replace(cell, id=original.id) for cell, original in pairs]
+    # In the set-up cell, which is the one that a learner runs again after a restart.
+    for at in [at for at, cell in enumerate(cells) if cell.role in ("setup", "install")][-1:]:
+        cells[at] = replace(cells[at], source=f"{cells[at].source}\n\n{language_lines(language)}")
+    return cells
+
+
+def _built_in_cells(lesson: Lesson, written: Iterable[Cell], hosting: Hosting) -> list[Cell]:
     def text_cell(source: str) -> Cell:
         return Cell(content_id(lesson.cell_id_prefix, "text", source), "text", source)
 
@@ -88,7 +111,7 @@ def _cells_for_learners(lesson: Lesson, hosting: Hosting) -> list[Cell]:
         text_cell(cell.source.replace(navigation.MAP_PLACEHOLDER, navigation.course_map(hosting)))
         if navigation.MAP_PLACEHOLDER in cell.source
         else cell
-        for cell in lesson.cells
+        for cell in written
     ]
     first_code = next(index for index, cell in enumerate(cells) if cell.role != "text")
     return [
@@ -100,10 +123,10 @@ def _cells_for_learners(lesson: Lesson, hosting: Hosting) -> list[Cell]:
     ]
 
 
-def _own_cells_for_learners(lesson: Lesson, hosting: Hosting) -> list[Cell]:
+def _own_cells(lesson: Lesson, written: Iterable[Cell], hosting: Hosting) -> list[Cell]:
     """Learners do not have an instructor's lesson, so the notebook carries its public part."""
     files = files_for_learners(lesson)
-    cells = [c for c in lesson.cells if c.role != "check" or f"checks/{c.exercise}.py" in files]
+    cells = [c for c in written if c.role != "check" or f"checks/{c.exercise}.py" in files]
     without_hints = {item.name for item in lesson.exercises if not item.hints}
     for index, cell in enumerate(cells):
         if cell.role == "check" and cell.exercise in without_hints:
@@ -122,8 +145,16 @@ def _own_cells_for_learners(lesson: Lesson, hosting: Hosting) -> list[Cell]:
     return cells
 
 
-def _node(cell: Cell, answer: str | None) -> NotebookNode:
-    metadata = {"update_dynamics": {"role": cell.role}, **_METADATA.get(cell.role, {})}
+def source_digest(source: str) -> str:
+    return hashlib.sha256(source.encode("utf-8", "replace")).hexdigest()[:8]
+
+
+def _node(cell: Cell, answer: str | None, language: str) -> NotebookNode:
+    own = {"role": cell.role}
+    if language != ENGLISH and cell.role in ("text", "demo"):
+        # The id follows the English, so it cannot tell whether the learner has edited this text.
+        own["digest"] = source_digest(cell.source)
+    metadata = {"update_dynamics": own, **_METADATA.get(cell.role, {})}
     new_cell = v4.new_markdown_cell if cell.role == "text" else v4.new_code_cell
     source = cell.source if answer is None else answer
     return new_cell(source, id=cell.id, metadata=nbformat.from_dict(metadata))

@@ -61,7 +61,7 @@ def expect_type(got: Any, kind: type, *, given: str = "", what: str = "") -> Non
     if not isinstance(got, kind):
         name = type(got).__name__
         wanted = say("an_instance_of", type=kind.__name__)
-        yours = f"{describe(got)}, {say('an_instance_of', type=name)}"
+        yours = say("value_of_type", value=describe(got), type=name)
         raise CheckFailure(name, given, what, wanted, yours, "", None, "type", got, kind)
 
 

@@ -4,6 +4,8 @@ import inspect
 import textwrap
 import traceback
 
+from rich.cells import cell_len, set_cell_size
+
 from ..authoring.variants import Answer
 from ..catalog import Exercise
 from ..messages import say
@@ -41,9 +43,9 @@ def explain(exercise: Exercise, answer: Answer, outcome: Outcome) -> str:
         "label_where": failing_line(error, answer) if error else "",
         "label_printed": " | ".join(outcome.printed.splitlines()),
     }
-    labelled = {f"{say(key)}:": value for key, value in rows.items() if value}
-    width = max(map(len, labelled), default=0)
-    table = "\n".join(f"{label:<{width}} {value}" for label, value in labelled.items())
+    labelled = {say("label", label=say(key)): value for key, value in rows.items() if value}
+    width = max(map(cell_len, labelled), default=0)
+    table = "\n".join(f"{set_cell_size(label, width)} {text}" for label, text in labelled.items())
     lines = [say("clause", clause=clause_text(exercise, outcome)), textwrap.indent(table, "  ")]
     return "\n".join(lines)
 

@@ -31,6 +31,7 @@ def functions_of(answer: Any) -> list[FunctionType]:
 
 
 def same_bytecode(answer: Any, other: Any) -> bool:
+    """Whether both run the same instructions. No instruction loads a function's docstring."""
     first, second = ([_shape(f.__code__) for f in functions_of(item)] for item in (answer, other))
     return first == second
 
@@ -41,7 +42,7 @@ def failing_line(error: BaseException, answer: Any) -> str:
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
         if any(frame.f_globals is namespace for namespace in namespaces):
             source = linecache.getline(frame.f_code.co_filename, number or 0).strip()
-            return say("line", number=number, source=source[:200]).removesuffix(": ")
+            return say("line" if source else "bare_line", number=number, source=source[:200])
     return ""
 
 
@@ -127,5 +128,8 @@ def _entry_code(item: Any) -> CodeType:
 
 
 def _shape(code: CodeType) -> tuple[Any, ...]:
-    constants = [_shape(item) if isinstance(item, CodeType) else item for item in code.co_consts]
-    return code.co_code, code.co_names, code.co_varnames, constants
+    steps = [
+        (step.opname, _shape(step.argval) if isinstance(step.argval, CodeType) else step.argval)
+        for step in dis.get_instructions(code)
+    ]
+    return code.co_varnames, steps

@@ -53,7 +53,7 @@ _ERRORS = {
     r"|is not (subscriptable|iterable|callable)|must be \w+"
     r"|can only concatenate|multiply sequence)",
 }
-_NOT_FINITE = re.compile(r"\b(nan|inf)\b")
+_NOT_FINITE = re.compile(r"\b(nan|inf)\b", re.ASCII)  # Chinese puts no space around a word.
 
 
 @dataclass(frozen=True)

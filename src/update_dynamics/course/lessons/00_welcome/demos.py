@@ -10,9 +10,11 @@ from update_dynamics._figures import GREY, PALETTE, new_figure
 from update_dynamics.course.authoring.hosting import Hosting
 from update_dynamics.course.authoring.navigation import course_map
 from update_dynamics.course.display import show_markdown
-from update_dynamics.course.notebook import demo, demo_text, show_figure
+from update_dynamics.course.notebook import demo, demo_labels, demo_text, show_figure
+from update_dynamics.locale import Translator
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 
 
 def show_course_map() -> None:
@@ -29,8 +31,9 @@ def plot_moves(distance_moved: Callable[[Tensor, Tensor], float]) -> None:
     for colour, after in zip(PALETTE, torch.tensor([[-4, 3], [4.8, 3.6], [4, 1]]), strict=False):
         arrow = {"arrowstyle": "->", "color": colour, "linewidth": 2}
         axes.annotate("", after.tolist(), before.tolist(), arrowprops=arrow)
-        axes.plot([], [], color=colour, label=f"moved {distance_moved(before, after):.3g}")
-    axes.set(xlim=(-6, 6), ylim=(0, 5.5), aspect="equal", title=TEXT["title"])
-    axes.set(xlabel="weight 1", ylabel="weight 2")
+        label = tr.label("moved {distance:.3g}", distance=distance_moved(before, after))
+        axes.plot([], [], color=colour, label=label)
+    axes.set(xlim=(-6, 6), ylim=(0, 5.5), aspect="equal", title=LABELS["title"])
+    axes.set(xlabel=tr.label("weight 1"), ylabel=tr.label("weight 2"))
     axes.legend(loc="lower center")
     show_figure(figure, TEXT["alt"])

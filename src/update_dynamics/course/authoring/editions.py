@@ -1,0 +1,80 @@
+"""A lesson's cells in another language. Their ids and what their code does stay the same."""
+
+import re
+from dataclasses import replace
+from functools import cache
+
+from ...locale import ENGLISH, LANGUAGES, translations, using_language
+from ..catalog import Exercise, Lesson
+from ..messages import english, say
+from .cells import Cell, check_cell
+from .passages import Passage, Strings, code_passages, paragraphs, rewrite
+
+_SETS_LANGUAGE = re.compile(r"""^set_language\((["'])(\w+)\1\).*\n?""", re.MULTILINE)
+_IMPORT = "from update_dynamics.course import set_language"
+
+
+def language_lines(language: str) -> str:
+    """The code by which a notebook carries its language: a kernel cannot read its metadata."""
+    with using_language(language):
+        return f'{_IMPORT}\n\nset_language("{language}")  # {say("language_comment")}'
+
+
+def language_set_by(source: str) -> str | None:
+    """The language that this code chooses, if it does."""
+    chosen = [match[2] for match in _SETS_LANGUAGE.finditer(source) if match[2] in LANGUAGES]
+    return chosen[-1] if chosen else None
+
+
+def without_language_lines(source: str) -> str:
+    if not _SETS_LANGUAGE.search(source):
+        return source
+    return re.sub(rf"(?m)\n*^{_IMPORT}$\n?", "", _SETS_LANGUAGE.sub("", source)).rstrip()
+
+
+def passages_of(role: str, source: str) -> list[Passage]:
+    """`role` is a cell's, or "solution" for an exercise with its worked answer."""
+    if role == "text":
+        return paragraphs(source)
+    # The code of a starter is compared with the learner's, so it is the same in all editions.
+    strings: dict[str, Strings] = {"exercise": "none", "solution": "sentences"}
+    return code_passages(source, strings.get(role, "printed"))
+
+
+def glosses(lesson: Lesson, language: str) -> dict[str, str]:
+    """The lesson's catalogue, and the comments that rendering adds to every lesson."""
+    with using_language(language):
+        shared = {english("todo"): say("todo")}
+        for name in (exercise.name for exercise in lesson.exercises):
+            shared[english("check_comment").format(name=name)] = say("check_comment", name=name)
+    return translations(language, lesson.tr.domain) | shared
+
+
+def reword(role: str, source: str, table: dict[str, str]) -> str:
+    """`source` with each passage that is in `table` replaced. Code that does not parse stays."""
+    try:
+        passages = passages_of(role, source)
+    except (SyntaxError, ValueError):
+        return source
+    return rewrite(source, passages, lambda text: table.get(text, text))
+
+
+@cache
+def cells_in(lesson: Lesson, language: str) -> tuple[Cell, ...]:
+    if language == ENGLISH:
+        return lesson.cells
+    table = glosses(lesson, language)
+
+    def translated(cell: Cell) -> Cell:
+        if cell.role == "check":
+            with using_language(language):
+                return replace(cell, source=check_cell(cell.exercise))
+        source = reword(cell.role, cell.source, table)
+        return replace(cell, source=source, solution=reword("solution", cell.solution, table))
+
+    return tuple(map(translated, lesson.cells))
+
+
+def solution_in(exercise: Exercise, language: str) -> str:
+    cells = cells_in(exercise.lesson, language)
+    return next(c.solution for c in cells if (c.role, c.exercise) == ("exercise", exercise.name))
