@@ -5,7 +5,6 @@ import pytest
 from update_dynamics._errors import UserError
 from update_dynamics.benchmark.locations import COURSE_MARKER, require_free, result_path
 from update_dynamics.benchmark.settings import (
-    MAX_TEXT_BYTES,
     BenchmarkSettings,
     Candidate,
     read_texts,
@@ -68,14 +67,36 @@ def test_text_is_read_as_editors_save_it(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.jsonl", '{"id": 1, "text": "梯度\\n裁剪"}\n{"text": null}\n', ["梯度\n裁剪"]),
+        ("a.txt", '{"text": "a"}\r\n{"text": "b \\ud83d"}', ["a", "b ?"]),
+        ("a.txt", '{"sum": 3} is JSON\n{"sum": 4}', ['{"sum": 3} is JSON', '{"sum": 4}']),
+        ("a.txt", "e\u0301  a\ne\u0301  a\n", ["e\u0301  a"] * 2),
+    ],
+)
+def test_records_give_their_text_and_plain_lines_stay_as_they_are(
+    tmp_path, name, content, expected
+):
+    (tmp_path / name).write_bytes(content.encode())
+    assert read_texts(tmp_path / name) == expected
+
+
+def test_text_that_was_cut_inside_a_character(tmp_path):
+    (tmp_path / "text").write_bytes("梯度\n裁剪".encode()[1:-1])
+    assert read_texts(tmp_path / "text") == ["度", "裁"]
+
+
+@pytest.mark.parametrize(
     ("data", "message"),
     [
         ("naïve".encode("cp1252"), "not UTF-8"),
         ("梯度裁剪".encode("gbk"), "not UTF-8"),
         (b" \n", "no text"),
-        (b"x" * (MAX_TEXT_BYTES + 1), "over 16 MiB"),
+        ("café".encode("cp1252"), "not UTF-8"),
+        (b'{"text": "a"}\n{"body": "b"}\n', "record 2"),
     ],
-    ids=["cp1252", "gbk", "blank", "huge"],
+    ids=["cp1252", "gbk", "blank", "last_letter", "record"],
 )
 def test_other_text_is_refused(tmp_path, data, message):
     (tmp_path / "text").write_bytes(data)

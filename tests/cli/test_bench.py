@@ -176,7 +176,10 @@ def test_a_bare_checkout_runs_bench_doctor_and_the_cuda_tests(tmp_path):
         assert outcome.returncode == 0, outcome.stdout + outcome.stderr
         return outcome.stdout
 
-    assert "Lowest held-out loss" in bare("update_dynamics", "bench", *TINY, "--plot", "run.png")
+    (tmp_path / "own.jsonl").write_bytes('{"text": "梯度"}\n{"text": "裁剪'.encode()[:-1])
+    own = ["--text", "own.jsonl", "--label", "own", "--results-dir", "out", "--plot", "run.png"]
+    assert "Lowest held-out loss" in bare("update_dynamics", "bench", *TINY, *own)
+    assert load_result("own", tmp_path / "out")["workload"]["prompts"] == ["梯度"]
     assert (tmp_path / "run.png").read_bytes().startswith(b"\x89PNG")
     assert "status=ok" in bare("update_dynamics", "doctor", "--profile", "TRAIN-CPU")
     files = ROOT.glob("tests/benchmark/test_*.py")

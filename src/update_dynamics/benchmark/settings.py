@@ -1,6 +1,5 @@
 """What one run of the benchmark does. Everything is validated here, before torch is imported."""
 
-import json
 import math
 import re
 from collections.abc import Collection, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import TypedDict, get_type_hints
 
 from .._errors import UserError
+from ..experiment.pretraining.text import read_texts as read_texts
 from .locations import require_name
 from .validation import find_type_error
 
@@ -21,7 +21,6 @@ PROMPTS = (
     "Explain why gradient clipping changes an update.",
     "Compare learning rate and parameter delta.",
 )
-MAX_TEXT_BYTES = 16 * 2**20
 
 # The lowest and highest value of each whole-number setting.
 _RANGES = {
@@ -181,24 +180,6 @@ class BenchmarkSettings:
 
 
 _SettingTypes = TypedDict("_SettingTypes", get_type_hints(BenchmarkSettings))  # type: ignore[misc]
-
-
-def read_texts(path: Path) -> list[str]:
-    """The lines of a UTF-8 or UTF-16 file that are not blank: one example each."""
-    with path.open("rb") as file:
-        data = file.read(MAX_TEXT_BYTES + 1)
-    if len(data) > MAX_TEXT_BYTES:
-        raise UserError(f"{path} is over {MAX_TEXT_BYTES >> 20} MiB. A run needs only a few lines.")
-    try:
-        # Not `_text.decode`: it needs bs4, which a bare checkout does not have.
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        raise UserError(
-            f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8, one example a line."
-        ) from None
-    if not (lines := [line.strip() for line in text.splitlines() if line.strip()]):
-        raise UserError(f"{path} holds no text. Write one example a line.")
-    return lines
 
 
 def _require_texts(name: str, texts: Sequence[str]) -> None:

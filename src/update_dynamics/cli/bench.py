@@ -71,10 +71,10 @@ def bench(
     ] = BenchmarkSettings.repeat_steps,
     prompt: Annotated[list[str] | None, _option(_WORKLOAD, "Text to train on. Repeat it.")] = None,
     text: Annotated[
-        Path | None, _option(_WORKLOAD, "A text file to train on, one prompt a line.")
+        Path | None, _option(_WORKLOAD, "A text or JSON Lines file to train on, one prompt a line.")
     ] = None,
     held_out: Annotated[
-        Path | None, _option(_WORKLOAD, "A text file to take the held-out loss on.")
+        Path | None, _option(_WORKLOAD, "A file like --text, to take the held-out loss on.")
     ] = None,
     show: Annotated[
         str | None, _option(_READING, "Print a result, by label or path.", metavar="RESULT")

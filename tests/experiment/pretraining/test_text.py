@@ -90,14 +90,35 @@ def test_gbk_is_read_and_the_warning_quotes_it(read, content):
         assert read("a.txt", (content % sentence).encode("gbk")) == [sentence]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_file_cut_inside_a_letter_is_never_misread_in_silence(read, encoding):
-    data = ("我们用自己的文本训练一个模型。\n\n" * 3 + "我").encode(encoding)[:-1]
-    with (
-        warnings.catch_warnings(action="error"),
-        pytest.raises((UserError, UserWarning), match="UTF-8"),
-    ):
-        read("a.txt", data)
+@pytest.mark.filterwarnings("ignore:.*Read as gb18030", "error:.*Read as (?!gb18030)")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030"])
+@pytest.mark.parametrize("is_given", [False, True])
+def test_file_cut_at_any_byte_keeps_its_whole_characters(read, encoding, is_given):
+    first, last = "我们用自己的文本训练一个模型。", "梯a度𠮷é"
+    data = f"{first}\n\n{last}".encode(encoding)
+    ends = [len(f"{first}\n\n{last[:count]}".encode(encoding)) for count in range(1, 6)]
+    for size in range(ends[0], len(data) + 1):
+        kept = last[: sum(end <= size for end in ends)]
+        assert read("a.txt", data[:size], encoding=encoding if is_given else None) == [first, kept]
+
+
+@pytest.mark.parametrize("lost", [1, 2, 3])
+def test_file_that_starts_inside_a_character(read, lost):
+    assert read("a.txt", "𠮷梯度\n\n裁剪".encode()[lost:]) == ["梯度", "裁剪"]
+
+
+def test_records_cut_at_any_byte_lose_only_that_record(read):
+    record = '{"text": "梯度\\u88c1", "id": [1]}'.encode()
+    for cut in range(1, len(record)):
+        with pytest.warns(UserWarning, match="ends inside a record"):
+            assert read("a.jsonl", LINES.encode() + record[:cut]) == PARAGRAPHS
+        with pytest.warns(UserWarning, match="starts inside a record"):
+            assert read("a.jsonl", record[cut:] + b"\n" + LINES.encode()) == PARAGRAPHS
+
+
+def test_last_letter_of_a_code_page_is_not_taken_for_a_cut(read):
+    with pytest.warns(UserWarning, match="guessed"):
+        assert len(read("a.txt", "We met at the café".encode("cp1252"))[0]) == 18
 
 
 @pytest.mark.parametrize(
@@ -105,7 +126,8 @@ def test_file_cut_inside_a_letter_is_never_misread_in_silence(read, encoding):
     [
         ("a.txt", " \n", "holds no text"),
         ("a.jsonl", "", "holds no text"),
-        ("a.jsonl", LINES + '{"text": "cut o', "line 4: Unterminated"),
+        ("a.jsonl", LINES + '{"text" "x"}\n', "line 4: Expecting"),
+        ("a.jsonl", '{"text": "cut o', "line 1: Unterminated"),
         ("a.jsonl", LINES + '{"content": "x"}', r"record 4: .*only \['content'\]"),
         ("a.jsonl", '{"text": ["x"]}', "record 1: .* not a string"),
         ("a.jsonl", "12", "not a JSON object"),
@@ -114,7 +136,7 @@ def test_file_cut_inside_a_letter_is_never_misread_in_silence(read, encoding):
         ("a.txt", b"%PDF-1.7", "not plain text"),
         ("a.txt", b"abcdef\0\0\1", "not plain text"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_unusable_file(read, name, content, message):
     with pytest.raises(UserError, match=message):

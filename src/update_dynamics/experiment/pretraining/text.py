@@ -1,5 +1,6 @@
 """Reading a learner's own text: a plain file, or JSON Lines with a "text" in each record."""
 
+import codecs
 import json
 import os
 import re
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._errors import UserError
-from ..._text import decode
+from ..._text import decode, without_cut_characters
 from ..corpus import distinct_paragraphs
 
 MAX_BYTES = 64 << 20
@@ -19,6 +20,7 @@ _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 # A JSON string holds no line break and no bare quote, so this can only lie between two records.
 _BETWEEN_RECORDS = re.compile(r'(?<=[}\]])(?=[ \t]*\n\s*[{\[]|[ \t]*\{"\w)')
+_TEXT_KEY = re.compile(r'"text"\s*:', re.IGNORECASE)
 _BLANK_LINE = re.compile(r"\n\s*\n")
 _NOT_TEXT = (b"%PDF", b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"PAR1")
 
@@ -28,30 +30,59 @@ def read_paragraphs(path: str | os.PathLike[str], *, encoding: str | None = None
 
     Blank lines separate paragraphs. In a plain file that has none, each line is a paragraph.
     Without `encoding`, a file that is not Unicode is read with a guessed one and a warning.
+    A file that was cut to size loses the character, or the record, that the cut went through.
     """
     path = Path(path).expanduser()
-    # A byte-order mark also turns up in the middle of files that were joined.
-    text = re.sub(r"\r\r?\n|\r", "\n", _read(path, encoding)).replace("\ufeff", "")
+    text = _plain_lines(_read(path, encoding))
     if path.suffix.lower() in _JSON_SUFFIXES or _JSON_START.match(text):
         text = "\n\n".join(_record_texts(text, path))
     elif not _BLANK_LINE.search(text.strip()):
         text = text.replace("\n", "\n\n")
-    # A JSON escape can spell half of an emoji, which a tokenizer refuses.
-    text = unicodedata.normalize("NFC", text.encode(errors="replace").decode()).replace("\0", " ")
+    text = unicodedata.normalize("NFC", text).replace("\0", " ")
     if not (paragraphs := distinct_paragraphs(_BLANK_LINE.split(text))):
         raise UserError(f"{path} holds no text. Choose a file with some paragraphs in it.")
     return paragraphs
 
 
-def _read(path: Path, encoding: str | None) -> str:
+def read_texts(path: Path) -> list[str]:
+    """The benchmark's examples: each record's text, or else each line. No encoding is guessed."""
+    data = _read_bytes(path)
+    encoding = json.detect_encoding(data)
+    if (whole := _whole_characters(data, encoding)) is None:
+        raise UserError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.")
+    text = whole.decode(encoding)
+    # Lines of other JSON in a plain file are examples as they stand.
+    if path.suffix.lower() in _JSON_SUFFIXES or (
+        _JSON_START.match(text) and _TEXT_KEY.search(text)
+    ):
+        examples = _record_texts(_plain_lines(text), path)
+    else:
+        examples = text.splitlines()
+    if not (examples := [example.strip() for example in examples if example.strip()]):
+        raise UserError(f"{path} holds no text. Write one example a line.")
+    return examples
+
+
+def _plain_lines(text: str) -> str:
+    # A byte-order mark also turns up in the middle of files that were joined.
+    return re.sub(r"\r\r?\n|\r", "\n", text).replace("\ufeff", "")
+
+
+def _read_bytes(path: Path) -> bytes:
     try:
-        if not path.is_file():
-            raise UserError(f"{path.absolute()} is not a file. Name one .txt or .jsonl file.")
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Use a part of it.")
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Use a part of it.")
+    return data
+
+
+def _read(path: Path, encoding: str | None) -> str:
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a locked folder)
+        raise UserError(f"{path.absolute()} is not a file. Name one .txt or .jsonl file.")
+    data = _read_bytes(path)
     if data.startswith(_NOT_TEXT) or _is_binary(text := _decode(data, encoding, path)):
         raise UserError(f"{path} is not plain text. Unpack it, or save it as a UTF-8 .txt file.")
     return text
@@ -62,8 +93,15 @@ def _is_binary(text: str) -> bool:
 
 
 def _decode(data: bytes, encoding: str | None, path: Path) -> str:
-    used = encoding or decode(data)[1]
     try:
+        if encoding:
+            used = codecs.lookup(encoding).name
+            data = without_cut_characters(data, used) or data
+        else:
+            # The guess comes last: one cut character would rule out the right encoding.
+            likely = (json.detect_encoding(data), "gb18030")
+            fits = ((whole, name) for name in likely if (whole := _whole_characters(data, name)))
+            data, used = next(fits, None) or (data, decode(data)[1])
         # Strictly, so that no damaged byte becomes a replacement character unnoticed.
         text = data.decode(used)
     except (UnicodeError, LookupError) as error:
@@ -79,6 +117,14 @@ def _decode(data: bytes, encoding: str | None, path: Path) -> str:
     return text
 
 
+def _whole_characters(data: bytes, encoding: str) -> bytes | None:
+    """Like `without_cut_characters`, for an encoding that is only supposed."""
+    whole = without_cut_characters(data, encoding)
+    # With only ASCII left, what looks cut may be a letter of a code page, as in "café".
+    is_doubtful = whole != data and encoding in ("utf-8", "gb18030")
+    return None if is_doubtful and whole is not None and whole.isascii() else whole
+
+
 def _first_non_ascii(text: str) -> str:
     """A short excerpt from where a wrong encoding would first show."""
     start = next((index for index, letter in enumerate(text) if not letter.isascii()), 0)
@@ -88,7 +134,7 @@ def _first_non_ascii(text: str) -> str:
 def _record_texts(text: str, path: Path) -> list[str]:
     """The text of each record in JSON Lines, or in one JSON list."""
     remedy = 'Each record must look like {"text": "..."}.'
-    as_list = "[" + _BETWEEN_RECORDS.sub(",", text).rstrip().removesuffix(",") + "]"
+    as_list = "[" + ",".join(_whole_records(text, path)).rstrip().removesuffix(",") + "]"
     try:
         # Python's own json, because it also writes NaN and halves of emoji, which msgspec refuses.
         values = json.loads(as_list, strict=False)
@@ -107,6 +153,27 @@ def _record_texts(text: str, path: Path) -> list[str]:
     return texts
 
 
+def _whole_records(text: str, path: Path) -> list[str]:
+    """The source of each record. A file that was cut to size starts or ends inside one."""
+    records = _BETWEEN_RECORDS.split(text)
+    if len(records) > 1 and not _JSON_START.match(records[0]):
+        warnings.warn(f"{path} starts inside a record, which is left out.", stacklevel=4)
+        # Its line breaks stay, so that an error names the right line.
+        records[:2] = ["\n" * records[0].count("\n") + records[1]]
+    if len(records) > 1 and not text.endswith("\n") and _is_unfinished(records[-1]):
+        warnings.warn(f"{path} ends inside a record, which is left out.", stacklevel=4)
+        records.pop()
+    return records
+
+
+def _is_unfinished(record: str) -> bool:
+    try:
+        json.JSONDecoder(strict=False).raw_decode(record.lstrip())
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
 def _text_of(record: Any) -> str:
     if not isinstance(record, dict):
         raise ValueError("it is not a JSON object")
@@ -115,4 +182,5 @@ def _text_of(record: Any) -> str:
         raise ValueError(f'it has no "text", only {list(record)[:5]}')
     if not isinstance(fields["text"], str | None):
         raise ValueError('its "text" is not a string')
-    return fields["text"] or ""
+    # A JSON escape can spell half of an emoji, which a tokenizer refuses.
+    return (fields["text"] or "").encode(errors="replace").decode()

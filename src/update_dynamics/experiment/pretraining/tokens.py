@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from torch import Tensor
 
 from ..._errors import UserError
 from ..corpus import distinct_paragraphs, split_paragraphs
+from .merges import learn_merges
 
 PAD_ID, BOS_ID, EOS_ID = range(3)
 FEWEST_PARAGRAPHS = 20
@@ -41,7 +42,11 @@ def prepare_corpus(paragraphs: Iterable[str], vocab_size: int) -> Corpus:
     share = min(0.1, _HELD_OUT_CHARACTERS / sum(map(len, distinct)))
     parts = split_paragraphs(distinct, held_out=share)
     tokenizer = _train_tokenizer(parts[0], vocab_size)
-    training, held_out = ([tokenizer.encode(text).ids for text in part] for part in parts)
+    # Documents share these ints. A new one for each token would take five times the memory.
+    ids = list(range(tokenizer.get_vocab_size()))
+    training, held_out = (
+        [[ids[token] for token in tokenizer.encode(text).ids] for text in part] for part in parts
+    )
     return Corpus(tokenizer, training, held_out)
 
 
@@ -51,15 +56,15 @@ def all_targets(documents: Iterable[list[int]]) -> Tensor:
 
 
 def _train_tokenizer(paragraphs: list[str], vocab_size: int) -> Tokenizer:
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        vocab_size=vocab_size,
-        special_tokens=_SPECIAL_TOKENS,
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    tokenizer.train_from_iterator(paragraphs, trainer)
+    splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    words = (word for text in paragraphs for word, _ in splitter.pre_tokenize_str(text))
+    tokens = _SPECIAL_TOKENS + sorted(splitter.alphabet())
+    merges = list(islice(learn_merges(words), max(0, vocab_size - len(tokens))))
+    tokens += [left + right for left, right in merges]
+    tokenizer = Tokenizer(models.BPE({token: index for index, token in enumerate(tokens)}, merges))
+    tokenizer.add_special_tokens(_SPECIAL_TOKENS)
+    tokenizer.pre_tokenizer = splitter
+    # A token can hold part of a character. Decoding leaves out bytes that make no whole one.
+    tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Replace("\ufffd", "")])
     tokenizer.encode_special_tokens = True  # A "</s>" in the text is text, not the end of it.
     return tokenizer

@@ -39,7 +39,8 @@ One object holds every setting. The model has the shape of a small [MiniMind](ht
 text is the language reference that ships with Python.
 
 To use your own text, set `TEXT_FILE` to a `.txt` file with blank lines between its paragraphs, or to a JSON Lines file of
-`{"text": "..."}` records, of up to 64 MiB. `max_steps` keeps a long text from taking hours.
+`{"text": "..."}` records, of up to 64 MiB. Any language will do, and so will the start of a larger file, cut off anywhere.
+`max_steps` keeps a long text from taking hours.
 """
 
 # %% tags=["parameters"]
@@ -114,7 +115,8 @@ print([tokenizer.decode([i]) for i in tokenizer.encode("The function returns a z
 
 # %% [markdown]
 r"""
-Words that are common in this text are one token, and others are spelled from pieces.
+Words that are common in this text are one token, and others are spelled from pieces. A piece can be less than a character: a
+Chinese one has three bytes. So a model can write bytes that make no character, and `tokenizer.decode` leaves those out.
 
 The loss is the mean of $-\ln p$, where $p$ is the probability given to the token that really came next. A **uniform** guess
 has $p = 1/6400$ every time. A **unigram** model knows only how often each token occurs, and ignores what came before.
