@@ -24,6 +24,9 @@ def diagnose(
 ) -> Diagnosis:
     """Rank what went wrong in a run. In a notebook the result shows its plots too.
 
+    Findings are worded in the current language. Their kinds, severities, steps and order are the
+    same in every language.
+
     Args:
         log: A log file, a run's folder, "-" for standard input, or a list of these; or a list
             of records such as `trainer.state.log_history`.

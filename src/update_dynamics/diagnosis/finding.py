@@ -2,131 +2,179 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
 
+from ..locale import Translator, translatable
 from .series import Integers
+
+tr = Translator(__file__)
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 MAX_RANGES = 20
-DIVERGED = "Training diverged"
+DIVERGED = translatable("Training diverged")
 """The title of a `rising_loss` that never recovers."""
 
 # Kind: its title, and what to look at next. A next check lists causes to rule out, not a verdict.
 KINDS = {
     "nonfinite": (
-        "Non-finite value",
-        "Replay that step from the checkpoint before it. Inspect its batch (all labels masked, "
-        "NaN in the input), then the learning rate and any float16 arithmetic.",
+        translatable("Non-finite value"),
+        translatable(
+            "Replay that step from the checkpoint before it. Inspect its batch (all labels masked, "
+            "NaN in the input), then the learning rate and any float16 arithmetic."
+        ),
     ),
     "zero_loss": (
-        "Loss dropped to exactly 0",
-        "Test the last checkpoint's weights with torch.isfinite, count the valid labels, and "
-        "rerun a Trainer with logging_nan_inf_filter=False.",
+        translatable("Loss dropped to exactly 0"),
+        translatable(
+            "Test the last checkpoint's weights with torch.isfinite, count the valid labels, and "
+            "rerun a Trainer with logging_nan_inf_filter=False."
+        ),
     ),
     "skipped_steps": (
-        "Many skipped steps",
-        "Find the tensor that overflows, and try bfloat16 or float32 there. Check that the "
-        "schedule did not advance on these steps.",
+        translatable("Many skipped steps"),
+        translatable(
+            "Find the tensor that overflows, and try bfloat16 or float32 there. Check that the "
+            "schedule did not advance on these steps."
+        ),
     ),
     "scaler_skips": (
-        "Ordinary loss-scale skips",
-        "Nothing, if the run uses a gradient scaler: this is how one finds its scale.",
+        translatable("Ordinary loss-scale skips"),
+        translatable(
+            "Nothing, if the run uses a gradient scaler: this is how one finds its scale."
+        ),
     ),
     "vetoed_updates": (
-        "Vetoed updates",
-        "Decode these batches. If they are ordinary, the veto's limit has fallen behind the run.",
+        translatable("Vetoed updates"),
+        translatable(
+            "Decode these batches. If they are ordinary, the veto's limit has fallen behind "
+            "the run."
+        ),
     ),
     "no_gradient": (
-        "No gradient",
-        "Count the labels that are not masked in these batches, then check for frozen "
-        "parameters and a detached loss.",
+        translatable("No gradient"),
+        translatable(
+            "Count the labels that are not masked in these batches, then check for frozen "
+            "parameters and a detached loss."
+        ),
     ),
     "zero_learning_rate": (
-        "Learning rate of zero",
-        "Compare the schedule's length with the number of updates, and check that it advances "
-        "once an update, not once a micro-batch.",
+        translatable("Learning rate of zero"),
+        translatable(
+            "Compare the schedule's length with the number of updates, and check that it advances "
+            "once an update, not once a micro-batch."
+        ),
     ),
     "heavy_clipping": (
-        "Persistent heavy clipping",
-        "Compare the limit with the usual gradient norm. Under SGD it now sets the step size; "
-        "under Adam look at the measured update before changing it.",
+        translatable("Persistent heavy clipping"),
+        translatable(
+            "Compare the limit with the usual gradient norm. Under SGD it now sets the step size; "
+            "under Adam look at the measured update before changing it."
+        ),
     ),
     "loss_spike": (
-        "Loss spike",
-        "Decode the batches at and just before these steps. If they are ordinary, look at the "
-        "update before the spike.",
+        translatable("Loss spike"),
+        translatable(
+            "Decode the batches at and just before these steps. If they are ordinary, look at the "
+            "update before the spike."
+        ),
     ),
     "gradient_spike": (
-        "Gradient spike",
-        "Decode the batches at these steps, and check that clipping was on.",
+        translatable("Gradient spike"),
+        translatable("Decode the batches at these steps, and check that clipping was on."),
     ),
     "growing_gradient": (
-        "Gradient norm keeps growing",
-        "Check that gradients are cleared after every update, then look for a layer whose "
-        "weights or activations grow.",
+        translatable("Gradient norm keeps growing"),
+        translatable(
+            "Check that gradients are cleared after every update, then look for a layer whose "
+            "weights or activations grow."
+        ),
     ),
     "rising_loss": (
-        "Training loss rose",
-        "Look at what changed there: the learning rate, the update size or the data.",
+        translatable("Training loss rose"),
+        translatable("Look at what changed there: the learning rate, the update size or the data."),
     ),
     "oversized_update": (
-        "Oversized updates",
-        "Rerun with a tenth of the learning rate or a longer warm-up, and compare held-out loss.",
+        translatable("Oversized updates"),
+        translatable(
+            "Rerun with a tenth of the learning rate or a longer warm-up, and compare "
+            "held-out loss."
+        ),
     ),
     "rounded_updates": (
-        "Updates rounded away",
-        "Check the dtype of the weights: 16-bit ones need a float32 master copy. Then check the "
-        "learning rate, and whether most weights are embedding rows that no batch uses.",
+        translatable("Updates rounded away"),
+        translatable(
+            "Check the dtype of the weights: 16-bit ones need a float32 master copy. Then check "
+            "the learning rate, and whether most weights are embedding rows that no batch uses."
+        ),
     ),
     "stalled_layers": (
-        "Stalled layers",
-        "If they should train, check that the optimizer holds their parameters, that nothing "
-        "detaches their output, and that the activations after them have not died.",
+        translatable("Stalled layers"),
+        translatable(
+            "If they should train, check that the optimizer holds their parameters, that nothing "
+            "detaches their output, and that the activations after them have not died."
+        ),
     ),
     "rising_eval_loss": (
-        "Training loss falls while evaluation loss rises",
-        "Compare the checkpoint at the best evaluation with the last one, and check whether the "
-        "training data repeats or has narrowed.",
+        translatable("Training loss falls while evaluation loss rises"),
+        translatable(
+            "Compare the checkpoint at the best evaluation with the last one, and check whether "
+            "the training data repeats or has narrowed."
+        ),
     ),
     "no_progress": (
-        "The loss never fell",
-        "Try to overfit one batch. If that fails, check that the optimizer holds the model's "
-        "parameters and that inputs and labels match; then try ten times the learning rate, and "
-        "a tenth of it.",
+        translatable("The loss never fell"),
+        translatable(
+            "Try to overfit one batch. If that fails, check that the optimizer holds the model's "
+            "parameters and that inputs and labels match; then try ten times the learning rate, "
+            "and a tenth of it."
+        ),
     ),
     "fast_layers": (
-        "Layers move far faster than the rest",
-        "Check the learning rate of their parameter group, and then how they were initialised.",
+        translatable("Layers move far faster than the rest"),
+        translatable(
+            "Check the learning rate of their parameter group, and then how they were initialised."
+        ),
     ),
     "oscillating_updates": (
-        "Updates oscillate",
-        "The learning rate is at or past what the curvature allows. Halve it or add momentum, "
-        "and see whether the loss falls faster.",
+        translatable("Updates oscillate"),
+        translatable(
+            "The learning rate is at or past what the curvature allows. Halve it or add momentum, "
+            "and see whether the loss falls faster."
+        ),
     ),
     "dead_reward": (
-        "The reward does not vary",
-        "Run the reward function on a few completions and read them. Check the answer's format "
-        "and the length limit; if no sample ever succeeds, start with easier prompts or with "
-        "supervised fine-tuning.",
+        translatable("The reward does not vary"),
+        translatable(
+            "Run the reward function on a few completions and read them. Check the answer's format "
+            "and the length limit; if no sample ever succeeds, start with easier prompts or with "
+            "supervised fine-tuning."
+        ),
     ),
     "collapsing_reward": (
-        "The reward collapsed",
-        "Go back to the checkpoint at the best reward, and read completions from before and "
-        "after. Then lower the learning rate or strengthen the KL penalty.",
+        translatable("The reward collapsed"),
+        translatable(
+            "Go back to the checkpoint at the best reward, and read completions from before and "
+            "after. Then lower the learning rate or strengthen the KL penalty."
+        ),
     ),
     "preference_collapse": (
-        "Preference loss collapsed to 0",
-        "Check whether length or format alone tells chosen from rejected, and read what the "
-        "model now generates. Then use harder pairs, a lower learning rate or fewer steps.",
+        translatable("Preference loss collapsed to 0"),
+        translatable(
+            "Check whether length or format alone tells chosen from rejected, and read what the "
+            "model now generates. Then use harder pairs, a lower learning rate or fewer steps."
+        ),
     ),
 }
 
 
 @dataclass(frozen=True)
 class Finding:
+    """Its sentences are in the language that was set when it was found. The rest is data."""
+
     kind: str
     severity: Severity
     first_step: int
@@ -146,13 +194,32 @@ class Finding:
         return asdict(self) | {"steps": stretches, "layers": list(self.layers)}
 
     @property
+    def is_divergence(self) -> bool:
+        return self.kind == "rising_loss" and self.severity == "error"
+
+    @property
+    def severity_name(self) -> str:
+        """The severity as a reader is shown it."""
+        return {"error": tr("error"), "warning": tr("warning"), "note": tr("note")}[self.severity]
+
+    @property
     def where(self) -> str:
         if self.count == 1:
-            return f"step {self.first_step}"
+            return tr("step {step}", step=self.first_step)
         if len(self.steps) > 4:
-            return f"{self.count:,} logged steps from {self.first_step} to {self.last_step}"
+            return tr(
+                "{count:,} logged steps from {first} to {last}",
+                count=self.count,
+                first=self.first_step,
+                last=self.last_step,
+            )
         stretches = (str(a) if a == b else f"{a}-{b}" for a, b in self.steps)
-        return f"steps {', '.join(stretches)}"
+        return tr("steps {stretches}", stretches=tr(", ").join(stretches))
+
+
+def joined(*sentences: str) -> str:
+    """One sentence after another. Chinese puts no space between them."""
+    return reduce(lambda text, more: tr("{text} {more}", text=text, more=more), sentences)
 
 
 def finding(
@@ -160,8 +227,7 @@ def finding(
     severity: Severity,
     steps: Integers,
     among: Integers,
-    evidence: str,
-    *,
+    *evidence: str,
     title: str = "",
     next_check: str = "",
     layers: Iterable[str] = (),
@@ -170,7 +236,7 @@ def finding(
     breaks = np.flatnonzero(np.diff(np.searchsorted(among, steps)) > 1)
     firsts, lasts = steps[np.append(0, breaks + 1)], steps[np.append(breaks, -1)]
     stretches = tuple(zip(firsts[:MAX_RANGES].tolist(), lasts[:MAX_RANGES].tolist(), strict=True))
-    title, next_check = title or KINDS[kind][0], next_check or KINDS[kind][1]
+    title, next_check = title or tr(KINDS[kind][0]), next_check or tr(KINDS[kind][1])
     first, last = int(steps[0]), int(steps[-1])
     return Finding(
         kind,
@@ -180,7 +246,7 @@ def finding(
         len(steps),
         stretches,
         title,
-        evidence,
+        joined(*evidence),
         next_check,
         tuple(layers),
     )

@@ -9,11 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from .._figures import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, SKY, new_figure
+from ..locale import ENGLISH, Translator, current_language, translatable
+from ..locale.fonts import chinese_font
 from .detectors.layers import relative_change
 from .finding import Finding
 from .series import Floats, Log, Series
+
+tr = Translator(__file__)
 
 MOST_RUNS = len(PALETTE)
 _NAMED_LAYERS, _DRAWN_LAYERS = 3, 150
@@ -24,41 +29,47 @@ _COLOURS = {"error": RED, "warning": ORANGE, "note": SKY}
 _OF_ANY_GRADIENT = {"nonfinite", "no_gradient", "skipped_steps", "scaler_skips", "vetoed_updates"}
 # Quantity: the panel's title, and the findings that are marked on it.
 _PANELS = {
-    "reward": ("Reward", {"dead_reward", "collapsing_reward"}),
+    "reward": (translatable("Reward"), {"dead_reward", "collapsing_reward"}),
     "loss": (
-        "Loss",
+        translatable("Loss"),
         {"nonfinite", "zero_loss", "loss_spike", "rising_loss", "rising_eval_loss"}
         | {"no_progress", "preference_collapse"},
     ),
-    "reward_margin": ("Reward margin", {"preference_collapse"}),
-    "kl": ("KL term", {"collapsing_reward"}),
+    "reward_margin": (translatable("Reward margin"), {"preference_collapse"}),
+    "kl": (translatable("KL term"), {"collapsing_reward"}),
     "gradient_norm": (
-        "Gradient norm, before clipping",
+        translatable("Gradient norm, before clipping"),
         _OF_ANY_GRADIENT | {"gradient_spike", "growing_gradient"},
     ),
-    "received_gradient_norm": ("Gradient norm, as the optimizer received it", _OF_ANY_GRADIENT),
-    "clip_scale": ("Clip scale", {"heavy_clipping"}),
-    "learning_rate": ("Learning rate", {"zero_learning_rate"}),
+    "received_gradient_norm": (
+        translatable("Gradient norm, as the optimizer received it"),
+        _OF_ANY_GRADIENT,
+    ),
+    "clip_scale": (translatable("Clip scale"), {"heavy_clipping"}),
+    "learning_rate": (translatable("Learning rate"), {"zero_learning_rate"}),
     "update_ratio": (
-        "Update ratio ‖Δθ‖ / ‖θ‖",
+        translatable("Update ratio ‖Δθ‖ / ‖θ‖"),
         {"oversized_update", "rounded_updates", "oscillating_updates"},
     ),
-    "update_cosine": ("Cosine between successive updates", {"oscillating_updates"}),
-    "layers": ("Each layer's change / its first norm", {"stalled_layers", "fast_layers"}),
-    "parameter_delta_norm": ("Change ‖Δθ‖", {"rounded_updates"}),
+    "update_cosine": (translatable("Cosine between successive updates"), {"oscillating_updates"}),
+    "layers": (
+        translatable("Each layer's change / its first norm"),
+        {"stalled_layers", "fast_layers"},
+    ),
+    "parameter_delta_norm": (translatable("Change ‖Δθ‖"), {"rounded_updates"}),
     "unmoved_fraction": (
-        "Share of weights that did not move",
+        translatable("Share of weights that did not move"),
         {"rounded_updates", "stalled_layers"},
     ),
-    "loss_scale": ("Loss scale", {"skipped_steps", "scaler_skips"}),
+    "loss_scale": (translatable("Loss scale"), {"skipped_steps", "scaler_skips"}),
 }
 _COMPARED = {
-    "reward": "Reward",
-    "loss": "Training loss",
-    "eval_loss": "Evaluation loss",
-    "gradient_norm": "Gradient norm",
-    "learning_rate": "Learning rate",
-    "update_ratio": "Update ratio",
+    "reward": translatable("Reward"),
+    "loss": translatable("Training loss"),
+    "eval_loss": translatable("Evaluation loss"),
+    "gradient_norm": translatable("Gradient norm"),
+    "learning_rate": translatable("Learning rate"),
+    "update_ratio": translatable("Update ratio"),
 }
 
 
@@ -78,8 +89,8 @@ def draw(log: Log, findings: list[Finding]) -> Figure:
     for panel, quantity in zip(axes.flat, shown, strict=False):
         _draw_panel(panel, log, quantity, findings)
     for panel in axes.flat[len(shown) - columns : len(shown)]:
-        panel.set_xlabel("step")
-    return figure
+        panel.set_xlabel(tr.label("step"))
+    return _with_font(figure)
 
 
 def images(log: Log, findings: list[Finding]) -> list[Image]:
@@ -88,7 +99,10 @@ def images(log: Log, findings: list[Finding]) -> list[Image]:
     for quantity in _shown(log):
         figure, panel = _small_figure()
         _draw_panel(panel, log, quantity, findings)
-        description = f"{_PANELS[quantity][0]}, by step, with the findings marked by their number"
+        description = tr(
+            "{title}, by step, with the findings marked by their number",
+            title=tr(_PANELS[quantity][0]),
+        )
         drawn.append(_image(figure, description))
     return drawn
 
@@ -104,23 +118,32 @@ def compared_images(logs: Sequence[Log]) -> list[Image]:
         _label(panel, title)
         for place, curve in enumerate(curves):
             if len(curve):
-                _plot(panel, curve, color=PALETTE[place], label=f"run {place + 1}", alpha=0.85)
+                label = tr.label("run {number}", number=place + 1)
+                _plot(panel, curve, color=PALETTE[place], label=label, alpha=0.85)
         panel.legend(fontsize=8, ncols=2, columnspacing=1, handlelength=1.2)
         _scale(panel, quantity, np.concatenate([curve.values for curve in curves]))
-        drawn.append(_image(figure, f"{title} of each run, by step"))
+        drawn.append(_image(figure, tr("{title} of each run, by step", title=tr(title))))
     return drawn
 
 
 def _small_figure() -> tuple[Figure, Axes]:
     figure, panel = new_figure(width=4.4, height=2.5)
-    panel.set_xlabel("step")
+    panel.set_xlabel(tr.label("step"))
     return figure, panel
 
 
 def _image(figure: Figure, description: str) -> Image:
     buffer = BytesIO()
-    figure.savefig(buffer, format="png", dpi=160)
+    _with_font(figure).savefig(buffer, format="png", dpi=160)
     return Image(description, base64.b64encode(buffer.getvalue()).decode())
+
+
+def _with_font(figure: Figure) -> Figure:
+    """Add a font for the glyphs that the usual one lacks. English is spared the search for it."""
+    if current_language() != ENGLISH and (family := chinese_font()):
+        for text in figure.findobj(Text):
+            text.set_fontfamily([*text.get_fontfamily(), family])
+    return figure
 
 
 def _shown(log: Log) -> list[str]:
@@ -135,7 +158,7 @@ def _shown(log: Log) -> list[str]:
 
 
 def _label(panel: Axes, title: str) -> None:
-    panel.set_title(title, loc="left", fontsize=11)
+    panel.set_title(tr.label(title), loc="left", fontsize=11)
     panel.locator_params(axis="x", integer=True, nbins=5)
 
 
@@ -162,10 +185,12 @@ def _plot(panel: Axes, series: Series, **style: Any) -> None:
 def _draw_quantity(panel: Axes, log: Log, quantity: str) -> Floats:
     series = _thinned(log[quantity])
     is_loss = quantity == "loss"
-    _plot(panel, series, color=BLUE, label="training" if is_loss and len(series) else None)
+    _plot(
+        panel, series, color=BLUE, label=tr.label("training") if is_loss and len(series) else None
+    )
     if not (is_loss and len(held_out := _thinned(log["eval_loss"]))):
         return series.values
-    panel.plot(held_out.steps, held_out.values, ".-", color=GREEN, label="evaluation")
+    panel.plot(held_out.steps, held_out.values, ".-", color=GREEN, label=tr.label("evaluation"))
     panel.legend(fontsize=8, loc="upper right")
     return np.append(series.values, held_out.values)
 

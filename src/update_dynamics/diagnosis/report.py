@@ -1,6 +1,7 @@
 """A diagnosis, as text, as JSON, as a figure and as a page."""
 
 import os
+import re
 import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,16 +9,24 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rich.cells import cell_len
+
 from .._storage import write_atomically
 from .._tables import printable
+from ..locale import ENGLISH, Translator, current_language
 from .finding import SEVERITIES, Finding, Severity
 from .series import Log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+tr = Translator(__file__)
+
 Footnotes = list[tuple[str, list[str]]]
 SCHEMA = "update-dynamics-diagnosis/v1"
+_WIDTH = 96
+# A line may end after a Chinese character or a word, but not before the punctuation that follows.
+_UNBROKEN = re.compile(r" *[（“]*(?:[^ （“\u3000-\u9fff\uff00-\uffef]+|.)[，。、；：）”]*")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,14 +80,14 @@ class Diagnosis:
             lines = self._lines(self.source, self._footnotes())
         else:
             runs, shared = self._compared()
-            lines = [f"{self._tally()}:"]
+            lines = [tr("{heading}:", heading=self._tally())]
             for label, each, _ in runs:
-                worst = each.findings[0].severity.upper() if each.findings else "ok"
-                lines.append(f"  {worst:<8}{label}: {each._lead() or 'no findings'}")
+                worst = each.findings[0].severity_name.upper() if each.findings else tr("ok")
+                lines.append(f"  {worst:<8}{_headed(label, each._lead() or tr('no findings'))}")
             for label, each, footnotes in runs:
                 if each.findings or footnotes:
                     lines += ["", "", *each._lines(f"== {label}", footnotes)]
-            lines += ["", "", "== Every run", *_footnote_lines(shared)] if shared else []
+            lines += ["", "", f"== {tr('Every run')}", *_footnote_lines(shared)] if shared else []
         # A name from the log must not steer the terminal.
         return "\n".join(map(printable, lines))
 
@@ -86,19 +95,22 @@ class Diagnosis:
         return self._html(whole_page=False)
 
     def _lines(self, heading: str, footnotes: Footnotes) -> list[str]:
-        lines = [f"{heading}: {self._summary()}"]
+        lines = [_headed(heading, self._summary())]
         for rank, found in enumerate(self.findings, 1):
-            lines += ["", f"{rank}. {found.severity.upper()}: {found.title} ({found.where})"]
-            lines += _wrap(found.evidence, "   ") + _wrap(f"Next: {found.next_check}", "   ")
+            lines += ["", f"{rank}. {_headed(found.severity_name.upper(), _placed(found))}"]
+            lines += _wrap(found.evidence, "   ")
+            lines += _wrap(_headed(tr("Next"), found.next_check), "   ")
         return lines + _footnote_lines(footnotes)
 
     def _lead(self) -> str:
-        return f"{self.findings[0].title} ({self.findings[0].where})" if self.findings else ""
+        return _placed(self.findings[0]) if self.findings else ""
 
     def _tally(self) -> str:
         runs = (self, *self.other_runs)
         sick = sum(any(found.severity != "note" for found in each.findings) for each in runs)
-        return f"{len(runs):,} runs, {sick or 'none'} with an error or a warning"
+        if not sick:
+            return tr("{count:,} runs, none with an error or a warning", count=len(runs))
+        return tr("{count:,} runs, {sick} with an error or a warning", count=len(runs), sick=sick)
 
     def _compared(self) -> tuple[list[tuple[str, "Diagnosis", Footnotes]], Footnotes]:
         """Each run with a label and its own footnotes, the sickest first; and those all share."""
@@ -122,20 +134,30 @@ class Diagnosis:
 
     def _summary(self) -> str:
         counts = Counter(found.severity for found in self.findings)
-        tally = ", ".join(_count(counts[level], level) for level in SEVERITIES if counts[level])
+        tally = tr(", ").join(_count(counts[level], level) for level in SEVERITIES if counts[level])
         steps = self._log.steps
-        extent = f"{_count(len(steps), 'logged step')} ({steps[0]} to {steps[-1]})"
-        return f"{tally or 'no findings'} in {extent}"
+        return tr(
+            "{tally} in {count:,} logged step ({first} to {last})"
+            if len(steps) == 1
+            else "{tally} in {count:,} logged steps ({first} to {last})",
+            tally=tally or tr("no findings"),
+            count=len(steps),
+            first=steps[0],
+            last=steps[-1],
+        )
 
     def _footnotes(self) -> Footnotes:
         renamed = [
-            f"{quantity} from {name!r}"
+            tr("{quantity} from {name!r}", quantity=quantity, name=name)
             for quantity, name in self._log.columns.items()
             if name != quantity and quantity not in ("epoch", "run") and name != "attempt"
         ]
-        read = [f"Read {', '.join(renamed)}."] if renamed else []
+        read = [tr("Read {columns}.", columns=tr(", ").join(renamed))] if renamed else []
         return _filled(
-            {"This log cannot show": self.cannot_show, "About the file": read + self._log.remarks}
+            {
+                tr("This log cannot show"): self.cannot_show,
+                tr("About the file"): read + self._log.remarks,
+            }
         )
 
     def _html(self, *, whole_page: bool) -> str:
@@ -161,8 +183,10 @@ class Diagnosis:
         logs = [each._log for _, each, _ in runs]
         environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True)
         return environment.get_template("report.html.j2").render(
+            tr=tr,
+            language=current_language(),
             whole_page=whole_page,
-            title=f"{len(runs):,} runs" if self.other_runs else self.source,
+            title=tr("{count:,} runs", count=len(runs)) if self.other_runs else self.source,
             tally=self._tally(),
             runs=sections,
             compared=compared_images(logs) if self.other_runs else [],
@@ -193,20 +217,46 @@ def _filled(sections: dict[str, list[str]]) -> Footnotes:
 def _footnote_lines(footnotes: Footnotes) -> list[str]:
     lines = []
     for heading, items in footnotes:
-        lines += ["", f"{heading}:", *(line for item in items for line in _wrap(item, " - "))]
+        lines += ["", tr("{heading}:", heading=heading)]
+        lines += (line for item in items for line in _wrap(item, " - "))
     return lines
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _headed(heading: str, text: str) -> str:
+    return tr("{heading}: {text}", heading=heading, text=text)
+
+
+def _placed(found: Finding) -> str:
+    return tr("{title} ({where})", title=found.title, where=found.where)
+
+
+def _count(count: int, severity: Severity) -> str:
+    if severity == "error":
+        return tr("{count:,} error" if count == 1 else "{count:,} errors", count=count)
+    if severity == "warning":
+        return tr("{count:,} warning" if count == 1 else "{count:,} warnings", count=count)
+    return tr("{count:,} note" if count == 1 else "{count:,} notes", count=count)
 
 
 def _wrap(text: str, lead: str) -> list[str]:
+    if current_language() != ENGLISH:
+        return _wrap_by_columns(text, lead)
     return textwrap.wrap(
         text,
-        96,
+        _WIDTH,
         initial_indent=lead,
         subsequent_indent=" " * len(lead),
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def _wrap_by_columns(text: str, lead: str) -> list[str]:
+    """Chinese has no spaces to break at, and each of its characters fills two columns."""
+    lines = [lead]
+    for piece in _UNBROKEN.findall(" ".join(text.split())):
+        if lines[-1] != lead and cell_len(lines[-1] + piece) > _WIDTH:
+            lines.append(" " * len(lead) + piece.lstrip())
+        else:
+            lines[-1] += piece
+    return lines

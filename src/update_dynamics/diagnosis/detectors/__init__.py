@@ -6,11 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..finding import DIVERGED, SEVERITIES, Finding
+from ...locale import Translator, translatable
+from ..finding import SEVERITIES, Finding, joined
 from ..series import Log, window_size
 from . import curves, layers, overflow, rewards, rises, updates
 from .noise import MIN_TREND
 from .spikes import MIN_EXCERPT
+
+tr = Translator(__file__)
 
 # Of two findings that begin at the same step, the one whose detector comes first here leads.
 _OF_UPDATES = (
@@ -52,30 +55,37 @@ _CAN_COME_FROM_A_BATCH = (
     "gradient_spike",
 )
 
-# Each row: what cannot be judged, and the quantities of which it needs at least one.
+# Each row: the quantities of which at least one is needed, and what cannot be judged without.
 _NEEDS = (
-    ("the course of the training loss", ["loss"], "no loss is logged"),
-    ("missing or spiking gradients", ["gradient_norm"], "no gradient norm is logged"),
-    ("clipping", ["clip_scale"], "it needs the gradient norm and the limit (--max-norm)"),
-    ("which steps were skipped", ["applied"], "skips are not logged"),
-    ("a schedule that ran out", ["learning_rate"], "no learning rate is logged"),
+    (["loss"], translatable("the course of the training loss: no loss is logged")),
+    (["gradient_norm"], translatable("missing or spiking gradients: no gradient norm is logged")),
     (
-        "oversized or rounded-away updates",
-        ["update_ratio", "parameter_delta_norm"],
-        "the change to the weights is not logged (UpdateMonitor records it)",
+        ["clip_scale"],
+        translatable("clipping: it needs the gradient norm and the limit (--max-norm)"),
     ),
-    ("overfitting or forgetting", ["eval_loss"], "no evaluation loss is logged"),
+    (["applied"], translatable("which steps were skipped: skips are not logged")),
+    (["learning_rate"], translatable("a schedule that ran out: no learning rate is logged")),
+    (
+        ["update_ratio", "parameter_delta_norm"],
+        translatable(
+            "oversized or rounded-away updates: "
+            "the change to the weights is not logged (UpdateMonitor records it)"
+        ),
+    ),
+    (["eval_loss"], translatable("overfitting or forgetting: no evaluation loss is logged")),
 )
-_REWARD_NEED = ("whether the policy improves", ["reward"], "no reward is logged")
+_REWARD_NEED = (["reward"], translatable("whether the policy improves: no reward is logged"))
 # `watch` sees the gradient only as the optimizer receives it, and a step only if that is called.
 _WATCHED_NEEDS = (
     (
-        "clipping, or spiking and growing gradients",
         ["gradient_norm"],
-        "the logged norm may already be clipped (pass the earlier one to watcher.note)",
+        translatable(
+            "clipping, or spiking and growing gradients: "
+            "the logged norm may already be clipped (pass the earlier one to watcher.note)"
+        ),
     ),
-    ("a scaler's skips, unless the optimizer is fused", [], "watch does not see them"),
-    *(row for row in _NEEDS if row[1] not in (["gradient_norm"], ["clip_scale"])),
+    ([], translatable("a scaler's skips, unless the optimizer is fused: watch does not see them")),
+    *(row for row in _NEEDS if row[0] not in (["gradient_norm"], ["clip_scale"])),
 )
 
 
@@ -84,8 +94,11 @@ def find_all(log: Log) -> list[Finding]:
     method = rewards.method_of(log)
     if method.name == "reinforcement":
         log.remarks.append(
-            f"Judged as reinforcement learning, because {method.reason}. There a loss that is 0, "
-            "negative or growing is normal, as are some zero gradients."
+            tr(
+                "Judged as reinforcement learning, because {reason}. There a loss that is 0, "
+                "negative or growing is normal, as are some zero gradients.",
+                reason=tr(method.reason),
+            )
         )
     # A diverged run logs numbers whose products overflow.
     with np.errstate(all="ignore"):
@@ -110,7 +123,7 @@ def _without_symptoms(findings: list[Finding]) -> list[Finding]:
     """Leave out what only follows from another finding."""
     causes = [f for f in findings if f.severity != "note" and f.kind not in _OF_THE_NORM]
     is_explained = any(f.kind not in ("no_progress", "loss_spike") for f in causes)
-    diverged_at = min((f.first_step for f in causes if f.title == DIVERGED), default=np.inf)
+    diverged_at = min((f.first_step for f in causes if f.is_divergence), default=np.inf)
     return [
         found
         for found in findings
@@ -126,7 +139,7 @@ def _ranked(findings: list[Finding]) -> list[Finding]:
             found.kind == "growing_gradient" and found.first_step > MIN_TREND // 2
         )
         level = SEVERITIES.index(found.severity)
-        return level, found.title != DIVERGED, is_minor, found.first_step
+        return level, not found.is_divergence, is_minor, found.first_step
 
     return sorted(findings, key=rank)
 
@@ -144,10 +157,13 @@ def _with_rate_jump(found: Finding, log: Log) -> Finding:
     if not len(recent):
         return found
     before, after = rate.values[recent[-1] - 1 :][:2]
-    jump = (
-        f"The learning rate went from {before:.3g} to {after:.3g} at step {rate.steps[recent[-1]]}."
+    jump = tr(
+        "The learning rate went from {before:.3g} to {after:.3g} at step {step}.",
+        before=before,
+        after=after,
+        step=rate.steps[recent[-1]],
     )
-    return replace(found, evidence=f"{found.evidence} {jump}")
+    return replace(found, evidence=joined(found.evidence, jump))
 
 
 def _with_tag(found: Finding, log: Log) -> Finding:
@@ -155,26 +171,29 @@ def _with_tag(found: Finding, log: Log) -> Finding:
     if found.kind not in _CAN_COME_FROM_A_BATCH or found.first_step not in log.tags:
         return found
     tag = textwrap.shorten(log.tags[found.first_step], 200, placeholder=" ...")
-    return replace(found, evidence=f"{found.evidence} The tag at step {found.first_step} is {tag}.")
+    batch = tr("The tag at step {step} is {tag}.", step=found.first_step, tag=tag)
+    return replace(found, evidence=joined(found.evidence, batch))
 
 
 def blind_spots(log: Log) -> list[str]:
     """What this log cannot show, each with the reason."""
     needs = _WATCHED_NEEDS if len(log["received_gradient_norm"]) else _NEEDS
     if rewards.method_of(log).name == "reinforcement":
-        needs = (_REWARD_NEED, *(row for row in needs if row[1] not in (["loss"], ["eval_loss"])))
-    spots = [
-        f"{what}: {why}" for what, needed, why in needs if not any(len(log[n]) for n in needed)
-    ]
+        needs = (_REWARD_NEED, *(row for row in needs if row[0] not in (["loss"], ["eval_loss"])))
+    spots = [tr(spot) for needed, spot in needs if not any(len(log[n]) for n in needed)]
     if len(log["eval_loss"]) == 1:
-        spots.append("overfitting or forgetting: there is only one evaluation")
+        spots.append(tr("overfitting or forgetting: there is only one evaluation"))
     if not log.layers:
-        spots.append("stalled or fast layers: no layer is logged (UpdateMonitor's per_layer=True)")
+        spots.append(
+            tr("stalled or fast layers: no layer is logged (UpdateMonitor's per_layer=True)")
+        )
     steps = max(log["loss"], log.any_gradient_norm, log["reward"], key=len).steps
     if len(steps) < MIN_EXCERPT:
-        spots.append(f"trends and spikes: they need {MIN_EXCERPT} logged steps")
+        spots.append(tr("trends and spikes: they need {count} logged steps", count=MIN_EXCERPT))
     elif len(steps) < MIN_TREND:
-        spots.append(f"small trends and spikes: they need {MIN_TREND} logged steps")
+        spots.append(tr("small trends and spikes: they need {count} logged steps", count=MIN_TREND))
     if len(steps) > 1 and (gap := np.median(np.diff(steps))) > 1:
-        spots.append(f"what happened between logged steps: about one in {gap:.0f} is logged")
+        spots.append(
+            tr("what happened between logged steps: about one in {gap:.0f} is logged", gap=gap)
+        )
     return spots

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...locale import Translator
 from ..finding import Finding, finding
 from ..series import Floats, Log, Series
 from .noise import MIN_TREND, real, scatter, stretch_bands
 from .rises import last_stay_above
+
+tr = Translator(__file__)
 
 GRADIENT_GROWTH_FACTOR = 10
 EVAL_RISE, SINGLE_EVAL_RISE = 0.05, 0.2
@@ -23,21 +26,31 @@ def growing_gradient(log: Log) -> Iterator[Finding]:
         return
     low, usual, _ = stretch_bands(norm)
     first, start = norm.values[0], np.median(norm.values[:5])
-    evidence = f"The gradient norm began at {first:.3g} and ends at about {usual[-1]:.3g}."
+    evidence = [
+        tr(
+            "The gradient norm began at {first:.3g} and ends at about {end:.3g}.",
+            first=first,
+            end=usual[-1],
+        )
+    ]
     # A sum of all past gradients doubles within a few steps, and one more term barely changes it.
     settled = norm.values[MIN_TREND // 2 :]
     wobble = np.median(abs(np.diff(settled)) / settled[1:])
     if settled.min() > 2 * first > 0 and wobble < 0.1 and norm.steps[MIN_TREND - 1] <= MIN_TREND:
         level = 2 * first
-        evidence += (
-            f" It doubled within the first steps, and changes by only {wobble:.1%} a step, "
-            "as a running sum does."
+        evidence.append(
+            tr(
+                "It doubled within the first steps, and changes by only {wobble:.1%} a step, "
+                "as a running sum does.",
+                wobble=wobble,
+            )
         )
     elif low[-1] > GRADIENT_GROWTH_FACTOR * start > 0:
         level = GRADIENT_GROWTH_FACTOR * start
     else:
         return
-    yield finding("growing_gradient", "warning", last_stay_above(norm, level), norm.steps, evidence)
+    steps = last_stay_above(norm, level)
+    yield finding("growing_gradient", "warning", steps, norm.steps, *evidence)
 
 
 def rising_eval_loss(log: Log) -> Iterator[Finding]:
@@ -56,27 +69,40 @@ def rising_eval_loss(log: Log) -> Iterator[Finding]:
     if not (is_up[-1] and (is_confirmed or is_steep)):
         return
     steps = held_out.steps[best + 2 + np.flatnonzero(~is_up).max(initial=-1) :]
-    evidence = (
-        f"Evaluation loss rose from its best, {lowest:.4g} at step {held_out.steps[best]}, to "
-        f"{after[-1]:.4g} at step {held_out.steps[-1]}"
+    rise = tr(
+        "Evaluation loss rose from its best, {best:.4g} at step {best_step}, to {last:.4g} at "
+        "step {last_step}",
+        best=lowest,
+        best_step=held_out.steps[best],
+        last=after[-1],
+        last_step=held_out.steps[-1],
     )
+    evidence = tr("{clause}.", clause=rise)
     if len(loss) > 1:
         then, now = (_loss_near(loss, step) for step in held_out.steps[[int(best), -1]])
+        evidence = tr(
+            "{rise}, while training loss fell from about {then:.4g} to {now:.4g}."
+            if now < then
+            else "{rise}, and training loss went from about {then:.4g} to {now:.4g}.",
+            rise=rise,
+            then=then,
+            now=now,
+        )
         if now < then:
-            evidence += f", while training loss fell from about {then:.4g} to {now:.4g}."
             yield finding("rising_eval_loss", "warning", steps, held_out.steps, evidence)
             return
-        evidence += f", and training loss went from about {then:.4g} to {now:.4g}"
     if is_confirmed and is_steep:
         yield finding(
             "rising_eval_loss",
             "warning",
             steps,
             held_out.steps,
-            evidence + ".",
-            title="Evaluation loss rose",
-            next_check="Keep the checkpoint at the best evaluation. If the training loss rose "
-            "too, suspect the learning rate and not overfitting.",
+            evidence,
+            title=tr("Evaluation loss rose"),
+            next_check=tr(
+                "Keep the checkpoint at the best evaluation. If the training loss rose "
+                "too, suspect the learning rate and not overfitting."
+            ),
         )
 
 
@@ -115,12 +141,16 @@ def no_progress(log: Log) -> Iterator[Finding]:
     ):
         return
     start = values[: max(3, len(loss) // 10)].mean()
-    evidence = f"The loss began at about {start:.4g} and ends at about {end:.4g}."
+    evidence = [
+        tr("The loss began at about {start:.4g} and ends at about {end:.4g}.", start=start, end=end)
+    ]
     if is_guessing:
-        evidence += f" That is ln {classes}, the loss of guessing among {classes} classes."
+        evidence.append(
+            tr("That is ln {count}, the loss of guessing among {count} classes.", count=classes)
+        )
     if len(rate):
-        evidence += f" The learning rate peaked at {rate.max():.3g}."
-    yield finding("no_progress", "warning", loss.steps, loss.steps, evidence)
+        evidence.append(tr("The learning rate peaked at {peak:.3g}.", peak=rate.max()))
+    yield finding("no_progress", "warning", loss.steps, loss.steps, *evidence)
 
 
 def _begins_late(epochs: Floats) -> bool:

@@ -4,9 +4,12 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from ...locale import Translator
 from ..finding import Finding, finding
 from ..series import Floats, Integers, Log, Series, sustained, union, window_size
 from .updates import rounded_updates
+
+tr = Translator(__file__)
 
 FASTER, FARTHER = 20, 3  # Ten times the rate for a head or an embedding is often meant.
 
@@ -32,10 +35,14 @@ def stalled_layers(log: Log) -> Iterator[Finding]:
             stalled[name] = steps[flags]
             with_gradient += bool((own_norm[flags] > 0).any())
     if stalled:
-        evidence = (
-            f"{len(stalled):,} of {len(log.layers):,} layers stalled while the others trained: "
-            f"{_listing(stalled)}. Of these, {len(stalled) - with_gradient:,} had no gradient, and "
-            f"{with_gradient:,} had one and still did not change."
+        evidence = tr(
+            "{count:,} of {total:,} layers stalled while the others trained: {layers}. Of these, "
+            "{without:,} had no gradient, and {with_gradient:,} had one and still did not change.",
+            count=len(stalled),
+            total=len(log.layers),
+            layers=_listing(stalled),
+            without=len(stalled) - with_gradient,
+            with_gradient=with_gradient,
         )
         steps = union(*stalled.values())
         yield finding("stalled_layers", "warning", steps, moving, evidence, layers=stalled)
@@ -76,9 +83,13 @@ def fast_layers(log: Log) -> Iterator[Finding]:
             theirs, others = typical[leaders].min(), np.delete(typical, leaders).max()
             widest = max(widest, (theirs / others, theirs, others))
     if fast:
-        evidence = (
-            f"{_listing(fast)} moved up to {widest[0]:.0f} times as fast as any other layer: "
-            f"by {widest[1]:.2g} of the first norm in an update, against {widest[2]:.2g}."
+        evidence = tr(
+            "{layers} moved up to {factor:.0f} times as fast as any other layer: "
+            "by {theirs:.2g} of the first norm in an update, against {others:.2g}.",
+            layers=_listing(fast),
+            factor=widest[0],
+            theirs=widest[1],
+            others=widest[2],
         )
         yield finding("fast_layers", "warning", steps[flagged], steps, evidence, layers=fast)
 
@@ -96,4 +107,5 @@ def _leaders(speed: Floats, change: Floats) -> Integers:
 
 
 def _listing(names: Collection[str]) -> str:
-    return ", ".join(map(repr, list(names)[:6])) + (" and more" if len(names) > 6 else "")
+    shown = tr(", ").join(map(repr, list(names)[:6]))
+    return tr("{layers} and more", layers=shown) if len(names) > 6 else shown

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..finding import Finding, Severity, finding
+from ...locale import Translator, translatable
+from ..finding import Finding, Severity, finding, joined
 from ..series import Floats, Integers, Log, Mask, streaks, union
 from .rewards import method_of
+
+tr = Translator(__file__)
 
 SEARCH_STEPS = 30  # Halving from 2**32, the highest usual first scale, to 4.
 LONG_STREAK = 4
@@ -14,12 +17,12 @@ FREQUENT_SHARE, FREQUENT_COUNT = 0.1, 5
 ABRUPT_LOSS = 0.01  # A loss that was lower than this may have been rounded to zero.
 
 _WORDS = {
-    "loss": "the loss",
-    "gradient_norm": "the gradient norm",
-    "received_gradient_norm": "the gradient that the optimizer received",
-    "parameter_delta_norm": "the change to the weights",
-    "update_ratio": "the update ratio",
-    "eval_loss": "the evaluation loss",
+    "loss": translatable("the loss"),
+    "gradient_norm": translatable("the gradient norm"),
+    "received_gradient_norm": translatable("the gradient that the optimizer received"),
+    "parameter_delta_norm": translatable("the change to the weights"),
+    "update_ratio": translatable("the update ratio"),
+    "eval_loss": translatable("the evaluation loss"),
 }
 
 
@@ -92,45 +95,67 @@ def _excessive(log: Log, steps: Integers, skipped: Mask) -> Mask:
 
 def _skip_evidence(log: Log, steps: Integers, skipped: Mask) -> str:
     count, longest = int(skipped.sum()), streaks(skipped)[1].max()
-    extent = f"{count:,} of {len(steps):,} logged steps, at most {longest:,} in a row"
+    extent = {"count": count, "total": len(steps), "longest": longest}
     if not len(log["applied"]):
-        return (
-            f"The gradient norm is non-finite on {extent}. The loss stays finite and the norm "
-            "recovers, so they were not applied. The log does not say what skipped them."
+        return tr(
+            "The gradient norm is non-finite on {count:,} of {total:,} logged steps, at most "
+            "{longest:,} in a row. The loss stays finite and the norm recovers, so they were not "
+            "applied. The log does not say what skipped them.",
+            **extent,
         )
-    text = f"No update was applied on {extent}."
+    parts = [
+        tr(
+            "No update was applied on {count:,} of {total:,} logged steps, at most {longest:,} "
+            "in a row.",
+            **extent,
+        )
+    ]
     scale = log["loss_scale"].between(steps[skipped][0] - 1, steps[skipped][-1] + 1).finite()
     if len(scale):
-        text += f" The loss scale went from {scale.values[0]:,.7g} to {scale.values[-1]:,.7g}."
+        first, last = scale.values[[0, -1]]
+        parts.append(
+            tr("The loss scale went from {first:,.7g} to {last:,.7g}.", first=first, last=last)
+        )
     if tensor := log.nonfinite_tensors.get(int(steps[skipped][0])):
-        text += f" First non-finite tensor: {tensor}."
-    return text
+        parts.append(tr("First non-finite tensor: {tensor}.", tensor=tensor))
+    return joined(*parts)
 
 
 def _nonfinite_evidence(log: Log, faults: Integers) -> str:
     first = faults[:1]
     was_applied = log["applied"].at(first)[0]
-    names = [words for name, words in _WORDS.items() if np.isinf(log[name].at(first)[0])]
-    if _WORDS["gradient_norm"] in names:
-        names = [words for words in names if words != _WORDS["received_gradient_norm"]]
-    what = " and ".join(names) or ("the weights" if was_applied == 1 else "a value")
-    parts = [f"At step {first[0]}, {what} became NaN or inf."]
+    names = [name for name in _WORDS if np.isinf(log[name].at(first)[0])]
+    if "gradient_norm" in names:
+        names = [name for name in names if name != "received_gradient_norm"]
+    what = tr(" and ").join(tr(_WORDS[name]) for name in names)
+    what = what or tr("the weights" if was_applied == 1 else "a value")
+    parts = [tr("At step {step}, {what} became NaN or inf.", step=first[0], what=what)]
     if tensor := log.nonfinite_tensors.get(int(first[0])):
-        parts.append(f"First non-finite tensor: {tensor}.")
+        parts.append(tr("First non-finite tensor: {tensor}.", tensor=tensor))
     if len(before := log["loss"].between(-np.inf, first[0] - 1).finite()):
-        parts.append(f"The loss was {before.values[-1]:.4g} at step {before.steps[-1]}.")
+        parts.append(
+            tr(
+                "The loss was {loss:.4g} at step {step}.",
+                loss=before.values[-1],
+                step=before.steps[-1],
+            )
+        )
     if not np.isnan(was_applied):
-        parts.append(f"That update was {'applied' if was_applied else 'skipped'}.")
+        parts.append(tr("That update was applied." if was_applied else "That update was skipped."))
     loss = log["loss"].between(first[0], np.inf)
     zeros = loss.steps[(loss.values == 0) & np.isin(loss.steps, faults)]
     if len(zeros):
         parts.append(
-            f"The loss of 0.0 from step {zeros[0]} is no real loss: a Trainer logs NaN that way."
+            tr(
+                "The loss of 0.0 from step {step} is no real loss: a Trainer logs NaN that way.",
+                step=zeros[0],
+            )
         )
     later = log["loss"].between(faults[-1] + 1, np.inf).finite()
     if later.values.any():
-        parts.append(f"The loss is finite again at step {later.steps[later.values != 0][0]}.")
-    return " ".join(parts)
+        step = later.steps[later.values != 0][0]
+        parts.append(tr("The loss is finite again at step {step}.", step=step))
+    return joined(*parts)
 
 
 def zero_loss(log: Log) -> Iterator[Finding]:
@@ -143,13 +168,19 @@ def zero_loss(log: Log) -> Iterator[Finding]:
         return
     if start and not ABRUPT_LOSS < loss.values[start - 1] < np.inf:
         return
-    fall = f"falls from {loss.values[start - 1]:.4g} to" if start else "starts at"
+    if start:
+        last = loss.values[start - 1]
+        fall = tr("The loss falls from {last:.4g} to exactly 0.0 and stays there.", last=last)
+    else:
+        fall = tr("The loss starts at exactly 0.0 and stays there.")
     yield finding(
         "zero_loss",
         "error" if len(zeros) > 1 else "warning",
         zeros,
         loss.steps,
-        f"The loss {fall} exactly 0.0 and stays there. A Trainer logs 0.0 in place of a "
-        "non-finite loss, and so can a run with every label masked. With no gradient norm, "
-        "this log cannot tell which.",
+        fall,
+        tr(
+            "A Trainer logs 0.0 in place of a non-finite loss, and so can a run with every label "
+            "masked. With no gradient norm, this log cannot tell which."
+        ),
     )

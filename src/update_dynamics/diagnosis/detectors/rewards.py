@@ -6,9 +6,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ...locale import Translator, translatable
 from ..finding import Finding, Severity, finding
 from ..series import Log, Series, streaks, window_size
 from .noise import MIN_TREND, real, scatter
+
+tr = Translator(__file__)
 
 MIN_REWARDS = 5
 DEAD_SHARE = 0.95
@@ -29,23 +32,25 @@ def method_of(log: Log) -> Method:
     loss = log["loss"].finite()
     start = loss.values[:MIN_TREND]
     if len(log["reward_margin"]):
-        return Method("preference", "it logs a reward margin")
+        return Method("preference", translatable("it logs a reward margin"))
     if _distance_from_ln_2(log) < AT_LN_2:
-        return Method("preference", "its loss begins at ln 2, as DPO's does")
+        return Method("preference", translatable("its loss begins at ln 2, as DPO's does"))
     if len(log["reward"]):
-        return Method("reinforcement", "it logs a reward")
+        return Method("reinforcement", translatable("it logs a reward"))
     if not len(start):
         return Method("supervised")
     # An autoencoder and a distillation log a KL term too, beside a loss that starts high.
     if len(log["kl"]) and start[:3].min() < 0.1:
-        return Method("reinforcement", "it logs a KL term beside a loss that begins near 0")
+        return Method(
+            "reinforcement", translatable("it logs a KL term beside a loss that begins near 0")
+        )
     signs = np.sign(start[start != 0])
     if np.count_nonzero(np.diff(signs)) >= 3:
-        return Method("reinforcement", "its loss scatters around 0")
+        return Method("reinforcement", translatable("its loss scatters around 0"))
     if _grows_from_zero(loss, log.any_gradient_norm):
-        return Method("reinforcement", "its loss begins at 0")
+        return Method("reinforcement", translatable("its loss begins at 0"))
     if _distance_from_ln_2(log) < NEAR_LN_2:  # The first row may be the mean of several steps.
-        return Method("preference", "its loss begins near ln 2, as DPO's does")
+        return Method("preference", translatable("its loss begins near ln 2, as DPO's does"))
     return Method("supervised")
 
 
@@ -86,21 +91,28 @@ def dead_reward(log: Log) -> Iterator[Finding]:
             return
         severity = "note" if last > reward.values[~is_dead].mean() else "warning"
     steps = reward.steps[is_dead]
-    evidence = (
-        f"The reward is exactly {last:.4g} on {len(steps):,} of {len(reward):,} logged steps."
-    )
+    evidence = [
+        tr(
+            "The reward is exactly {reward:.4g} on {count:,} of {total:,} logged steps.",
+            reward=last,
+            count=len(steps),
+            total=len(reward),
+        )
+    ]
     if zeros := int((log.any_gradient_norm.at(steps) == 0).sum()):
-        evidence += f" On {zeros:,} of them the gradient is 0."
+        evidence.append(tr("On {count:,} of them the gradient is 0.", count=zeros))
     if len(cut := log["truncated_share"].finite()) and cut.median() > 0.5:
-        evidence += f" A median {cut.median():.0%} of the completions hit the length limit."
+        evidence.append(
+            tr("A median {share:.0%} of the completions hit the length limit.", share=cut.median())
+        )
     if severity == "note":
-        advice = "These prompts are solved and teach no more. Stop here, or use harder ones."
-        title = "Reward at its ceiling"
+        advice = tr("These prompts are solved and teach no more. Stop here, or use harder ones.")
+        title = tr("Reward at its ceiling")
         yield finding(
-            "dead_reward", "note", steps, reward.steps, evidence, title=title, next_check=advice
+            "dead_reward", "note", steps, reward.steps, *evidence, title=title, next_check=advice
         )
     else:
-        yield finding("dead_reward", severity, steps, reward.steps, evidence)
+        yield finding("dead_reward", severity, steps, reward.steps, *evidence)
 
 
 def collapsing_reward(log: Log) -> Iterator[Finding]:
@@ -125,15 +137,22 @@ def collapsing_reward(log: Log) -> Iterator[Finding]:
     if not (is_deep and best - end > COLLAPSE_ERRORS * error):
         return
     since = np.flatnonzero(means >= (best + end) / 2)[-1] + width // 2
-    evidence = (
-        f"The mean reward fell from {best:.4g} around step {reward.steps[peak + width // 2]} to "
-        f"{end:.4g} at the end. It began at {first:.4g}."
-    )
+    peak_step = reward.steps[peak + width // 2]
+    evidence = [
+        tr(
+            "The mean reward fell from {best:.4g} around step {step} to {end:.4g} at the end. "
+            "It began at {first:.4g}.",
+            best=best,
+            step=peak_step,
+            end=end,
+            first=first,
+        )
+    ]
     if len(kl := log["kl"].finite()):
-        then = np.interp(reward.steps[peak + width // 2], kl.steps, kl.values)
-        evidence += f" The KL term went from {then:.3g} to {kl.values[-1]:.3g}."
+        then, now = np.interp(peak_step, kl.steps, kl.values), kl.values[-1]
+        evidence.append(tr("The KL term went from {then:.3g} to {now:.3g}.", then=then, now=now))
     severity: Severity = "error" if end <= first else "warning"
-    yield finding("collapsing_reward", severity, reward.steps[since:], reward.steps, evidence)
+    yield finding("collapsing_reward", severity, reward.steps[since:], reward.steps, *evidence)
 
 
 def no_advantage(log: Log) -> Iterator[Finding]:
@@ -143,19 +162,21 @@ def no_advantage(log: Log) -> Iterator[Finding]:
     if is_zero.sum() < max(MIN_REWARDS, window_size(len(norm))) or any(dead_reward(log)):
         return
     steps = norm.steps[is_zero]
-    evidence = f"The gradient norm is exactly 0 on the last {len(steps):,} logged steps."
-    advice = (
+    evidence = [
+        tr("The gradient norm is exactly 0 on the last {count:,} logged steps.", count=len(steps))
+    ]
+    advice = tr(
         "Check that the completions of one prompt earn different rewards, and that not all of "
         "them are masked for hitting the length limit."
     )
     if (log["reward_std"].at(steps) > 0).any():
-        evidence += " The rewards did differ."
-        advice = (
+        evidence.append(tr("The rewards did differ."))
+        advice = tr(
             "Check for frozen parameters, a detached loss, and completions that are all masked "
             "for hitting the length limit."
         )
     severity: Severity = "error" if is_zero.all() else "warning"
-    yield finding("no_gradient", severity, steps, norm.steps, evidence, next_check=advice)
+    yield finding("no_gradient", severity, steps, norm.steps, *evidence, next_check=advice)
 
 
 def policy_loss_blow_up(log: Log) -> Iterator[Finding]:
@@ -173,10 +194,16 @@ def policy_loss_blow_up(log: Log) -> Iterator[Finding]:
         "warning" if streaks(is_huge)[1].max() >= 3 else "note",
         loss.steps[is_huge],
         loss.steps,
-        f"The loss reached {loss.values[top]:.4g} at step {loss.steps[top]}, where its usual "
-        f"size was {usual:.4g}.",
-        next_check="Look at the KL term and the probability ratios there. If it recurs or the "
-        "reward falls, lower the learning rate.",
+        tr(
+            "The loss reached {peak:.4g} at step {step}, where its usual size was {usual:.4g}.",
+            peak=loss.values[top],
+            step=loss.steps[top],
+            usual=usual,
+        ),
+        next_check=tr(
+            "Look at the KL term and the probability ratios there. If it recurs or the "
+            "reward falls, lower the learning rate."
+        ),
     )
 
 
@@ -193,14 +220,21 @@ def collapsed_preference_loss(log: Log) -> Iterator[Finding]:
         return
     share_below = (is_low[::-1].cumsum() / np.arange(1, len(loss) + 1))[::-1]
     since = int(np.argmax(is_low & (share_below >= 0.8) & np.append(is_low[1:], True)))
-    evidence = (
-        f"The loss fell from {loss.values[0]:.4g} to under {limit:g} by step {loss.steps[since]}, "
-        "and stays there."
-    )
+    evidence = [
+        tr(
+            "The loss fell from {first:.4g} to under {limit:g} by step {step}, and stays there.",
+            first=loss.values[0],
+            limit=limit,
+            step=loss.steps[since],
+        )
+    ]
     if len(margin):
-        evidence += f" The reward margin ends at {margin.values[-1]:.3g}."
+        evidence.append(tr("The reward margin ends at {end:.3g}.", end=margin.values[-1]))
     else:
-        evidence += f" The run was taken for preference training because {method_of(log).reason}."
+        reason = tr(method_of(log).reason)
+        evidence.append(
+            tr("The run was taken for preference training because {reason}.", reason=reason)
+        )
     if len(norm := log.any_gradient_norm.finite()):
-        evidence += f" The gradient norm ends at {norm.values[-1]:.2g}."
-    yield finding("preference_collapse", "warning", loss.steps[since:], loss.steps, evidence)
+        evidence.append(tr("The gradient norm ends at {end:.2g}.", end=norm.values[-1]))
+    yield finding("preference_collapse", "warning", loss.steps[since:], loss.steps, *evidence)

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..finding import DIVERGED, Finding, finding
+from ...locale import Translator
+from ..finding import DIVERGED, Finding, finding, joined
 from ..series import Integers, Log, Series, streaks
 from .noise import (
     LOSS_RISE,
@@ -18,6 +19,8 @@ from .noise import (
     stretch_width,
 )
 from .spikes import MIN_EXCERPT, Jumps, gradient_spikes, loss_jumps, loss_spikes
+
+tr = Translator(__file__)
 
 FAR_ABOVE = 1.5
 WARM_UP_RISE, WARM_UP_ROWS = 0.2, 6
@@ -35,7 +38,7 @@ def rises_and_spikes(log: Log) -> Iterator[Finding]:
             rise = trend
         climb = _climb_with_warm_up(loss, log["learning_rate"].finite())
         if rise and climb and rise.severity == "error":
-            rise = replace(rise, evidence=f"{rise.evidence} {climb.evidence}")
+            rise = replace(rise, evidence=joined(rise.evidence, climb.evidence))
         else:
             rise = climb or rise or _hump(jumps)
     before = rise.first_step if rise and rise.severity == "error" else np.inf
@@ -46,12 +49,12 @@ def rises_and_spikes(log: Log) -> Iterator[Finding]:
 
 
 def _diverged(steps: Integers, loss: Series, evidence: str) -> Finding:
-    advice = (
+    advice = tr(
         "Go back to a checkpoint from before the rise and lower the learning rate, to a third or "
         "a tenth. If it diverges at the same step again, decode the batches there."
     )
     return finding(
-        "rising_loss", "error", steps, loss.steps, evidence, title=DIVERGED, next_check=advice
+        "rising_loss", "error", steps, loss.steps, evidence, title=tr(DIVERGED), next_check=advice
     )
 
 
@@ -72,9 +75,13 @@ def _jump_for_good(jumps: Jumps) -> Finding | None:
     if len(tail) < MIN_TREND // 2 and is_coming_back:
         return None
     steps = jumps.loss.steps[onsets[0] :]
-    evidence = (
-        f"The loss jumped from about {level:.4g} to {tail[0]:.4g} at step {steps[0]} and never "
-        f"came back: it ends at {tail[-1]:.4g}."
+    evidence = tr(
+        "The loss jumped from about {level:.4g} to {peak:.4g} at step {step} and never came back: "
+        "it ends at {end:.4g}.",
+        level=level,
+        peak=tail[0],
+        step=steps[0],
+        end=tail[-1],
     )
     return _diverged(steps, jumps.loss, evidence)
 
@@ -113,7 +120,7 @@ def _trend(loss: Series) -> Finding | None:
 
 
 def _ends_above(loss: Series, steps: Integers, best: float, end: float) -> Finding:
-    evidence = f"The loss ends at about {end:.4g}, up from about {best:.4g}."
+    evidence = tr("The loss ends at about {end:.4g}, up from about {best:.4g}.", end=end, best=best)
     start = loss.values[0]
     lost_most = end > FAR_ABOVE * abs(best) and end - best > (start - best) / 2
     if end > start or lost_most:
@@ -123,9 +130,13 @@ def _ends_above(loss: Series, steps: Integers, best: float, end: float) -> Findi
 
 def _blow_up(loss: Series, end: float) -> Finding:
     start, top = loss.values[0], loss.values.argmax()
-    evidence = (
-        f"The loss began at {start:.4g}, reached {loss.values[top]:.4g} at step "
-        f"{loss.steps[top]}, and ends at about {end:.4g}."
+    evidence = tr(
+        "The loss began at {start:.4g}, reached {peak:.4g} at step {step}, and ends at about "
+        "{end:.4g}.",
+        start=start,
+        peak=loss.values[top],
+        step=loss.steps[top],
+        end=end,
     )
     steps = loss.steps[loss.values > 2 * abs(start)]
     if end > start:
@@ -152,9 +163,14 @@ def _climb_with_warm_up(loss: Series, rate: Series) -> Finding | None:
     rate_at_turn = np.interp(loss.steps[turn], rate.steps, rate.values)
     if top - best < margin or rate_at_turn > 0.8 * rate.values[peak]:
         return None
-    evidence = (
-        f"The loss climbed from about {best:.4g} at step {loss.steps[turn]} to {top:.4g} while "
-        f"the warm-up took the learning rate from {rate_at_turn:.3g} to {rate.values[peak]:.3g}."
+    evidence = tr(
+        "The loss climbed from about {best:.4g} at step {step} to {top:.4g} while the warm-up "
+        "took the learning rate from {rate:.3g} to {peak_rate:.3g}.",
+        best=best,
+        step=loss.steps[turn],
+        top=top,
+        rate=rate_at_turn,
+        peak_rate=rate.values[peak],
     )
     return finding(
         "rising_loss",
@@ -162,9 +178,11 @@ def _climb_with_warm_up(loss: Series, rate: Series) -> Finding | None:
         loss.steps[turn + 1 : rows],
         loss.steps,
         evidence,
-        title="Loss climbed with the warm-up",
-        next_check="The peak learning rate is likely too high: rerun with a peak near the rate "
-        "at which the loss turned.",
+        title=tr("Loss climbed with the warm-up"),
+        next_check=tr(
+            "The peak learning rate is likely too high: rerun with a peak near the rate "
+            "at which the loss turned."
+        ),
     )
 
 
@@ -183,9 +201,12 @@ def _hump(jumps: Jumps) -> Finding | None:
     rows = slice(*(index * len(loss) // len(usual) for index in (first, first + count)))
     if jumps.is_spike[max(0, rows.start - stretch_width(loss)) : rows.stop].sum() > 1:
         return None
-    evidence = (
-        f"The loss rose from about {best[first]:.4g} to {usual[first : first + count].max():.4g} "
-        f"and stayed up for a while. It ends at about {usual[-1]:.4g}."
+    evidence = tr(
+        "The loss rose from about {best:.4g} to {top:.4g} and stayed up for a while. "
+        "It ends at about {end:.4g}.",
+        best=best[first],
+        top=usual[first : first + count].max(),
+        end=usual[-1],
     )
     return finding("rising_loss", "warning", loss.steps[rows], loss.steps, evidence)
 

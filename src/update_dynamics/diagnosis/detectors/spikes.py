@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...locale import Translator
 from ..finding import Finding, finding
 from ..series import Floats, Log, Mask, Series, streaks, window_size
 from .noise import LOSS_RISE, MIN_TREND, NOTICEABLE, real, recent_bands, significant_rise
+
+tr = Translator(__file__)
 
 MIN_EXCERPT = 6
 SPIKE_NOISES, HUGE_NOISES, MANY = 3, 10, 3
@@ -91,18 +94,25 @@ def loss_spikes(log: Log, jumps: Jumps, before: float) -> Iterator[Finding]:
     if is_serious.any():
         shown[is_spike] = np.repeat(is_serious, lengths)
     steps = loss.steps[shown]
-    evidence = _spike_evidence("loss", loss.where(shown), usual[shown])
+    evidence = [
+        tr(
+            "The loss reached {peak:.4g} at step {step}, where {usual:.4g} was usual.",
+            **_highest(loss.where(shown), usual[shown]),
+        )
+    ]
     if np.isfinite(first_norm := log["gradient_norm"].at(steps[:1])[0]):
-        evidence += f" The gradient norm at step {steps[0]} was {first_norm:.3g}."
+        evidence.append(
+            tr("The gradient norm at step {step} was {norm:.3g}.", step=steps[0], norm=first_norm)
+        )
     if is_serious.any():
-        yield finding("loss_spike", "warning", steps, loss.steps, evidence)
+        yield finding("loss_spike", "warning", steps, loss.steps, *evidence)
         return
     if steps[0] == loss.steps[-1]:
-        evidence += " The log ends there."
+        evidence.append(tr("The log ends there."))
     else:
-        evidence += " The next logged loss was ordinary again, as after one hard batch."
-    advice = "Nothing, unless it recurs. To see what it was, decode the batch at that step."
-    yield finding("loss_spike", "note", steps, loss.steps, evidence, next_check=advice)
+        evidence.append(tr("The next logged loss was ordinary again, as after one hard batch."))
+    advice = tr("Nothing, unless it recurs. To see what it was, decode the batch at that step.")
+    yield finding("loss_spike", "note", steps, loss.steps, *evidence, next_check=advice)
 
 
 def gradient_spikes(log: Log, explained: Series, before: float) -> Iterator[Finding]:
@@ -116,7 +126,10 @@ def gradient_spikes(log: Log, explained: Series, before: float) -> Iterator[Find
     is_spike &= ~np.isin(norm.steps, explained.steps) & (norm.steps < before)
     if not is_spike.any():
         return
-    evidence = _spike_evidence("gradient norm", norm.where(is_spike), usual[is_spike])
+    evidence = tr(
+        "The gradient norm reached {peak:.4g} at step {step}, where {usual:.4g} was usual.",
+        **_highest(norm.where(is_spike), usual[is_spike]),
+    )
     is_huge = is_spike & (norm.values > GRADIENT_SPIKE_FACTOR * floor)
     is_serious = streaks(is_spike)[1].max() >= MANY or is_huge.sum() >= MANY
     yield finding(
@@ -135,9 +148,6 @@ def _is_a_rise(values: Floats, factor: float) -> Mask:
     return rise
 
 
-def _spike_evidence(name: str, peaks: Series, usual: Floats) -> str:
+def _highest(peaks: Series, usual: Floats) -> dict[str, object]:
     top = (peaks.values - usual).argmax()
-    return (
-        f"The {name} reached {peaks.values[top]:.4g} at step {peaks.steps[top]}, "
-        f"where {usual[top]:.4g} was usual."
-    )
+    return {"peak": peaks.values[top], "step": peaks.steps[top], "usual": usual[top]}

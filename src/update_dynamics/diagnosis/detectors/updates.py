@@ -5,9 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...core.thresholds import HEAVY_CLIP_THRESHOLD
+from ...locale import Translator
 from ..finding import Finding, Severity, finding
 from ..series import Floats, Log, Series, streaks, sustained, union, window_size
 from .noise import real, scatter, significant_rise
+
+tr = Translator(__file__)
 
 LARGE_RATIO, MANY_LARGE = 0.1, 30
 MOSTLY_UNMOVED = 0.8
@@ -24,11 +27,18 @@ def no_gradient(log: Log) -> Iterator[Finding]:
     missing = (norm == 0) | no_targets
     if not missing.any():
         return
-    evidence = f"{missing.sum():,} of {len(steps):,} logged steps had no gradient"
+    counts = {"count": missing.sum(), "total": len(steps)}
     if no_targets.any():
-        evidence += f"; {no_targets.sum():,} of them had no valid target."
+        evidence = tr(
+            "{count:,} of {total:,} logged steps had no gradient; {empty:,} of them had no valid "
+            "target.",
+            empty=no_targets.sum(),
+            **counts,
+        )
     else:
-        evidence += ": its norm is exactly 0."
+        evidence = tr(
+            "{count:,} of {total:,} logged steps had no gradient: its norm is exactly 0.", **counts
+        )
     is_lasting = missing.all() or streaks(missing)[1].max() >= 10
     yield finding(
         "no_gradient", "error" if is_lasting else "warning", steps[missing], steps, evidence
@@ -41,9 +51,11 @@ def vetoed_updates(log: Log) -> Iterator[Finding]:
     if not vetoed.any():
         return
     count, longest = int(vetoed.sum()), streaks(vetoed)[1].max()
-    evidence = (
-        f"The training loop vetoed {count:,} of {len(steps):,} updates, "
-        f"at most {longest:,} in a row."
+    evidence = tr(
+        "The training loop vetoed {count:,} of {total:,} updates, at most {longest:,} in a row.",
+        count=count,
+        total=len(steps),
+        longest=longest,
     )
     is_many = longest >= VETO_STREAK or count >= max(VETO_COUNT, VETO_SHARE * len(steps))
     yield finding(
@@ -55,9 +67,12 @@ def zero_learning_rate(log: Log) -> Iterator[Finding]:
     rate = log["learning_rate"].finite()
     stopped = rate.where(sustained(rate.values == 0, share=1.0))
     if len(stopped) and not _was_rounded(log, stopped):
-        evidence = (
-            f"The learning rate is exactly 0 on {len(stopped):,} of {len(rate):,} logged steps. "
-            f"Its peak is {rate.values.max():.3g}."
+        evidence = tr(
+            "The learning rate is exactly 0 on {count:,} of {total:,} logged steps. "
+            "Its peak is {peak:.3g}.",
+            count=len(stopped),
+            total=len(rate),
+            peak=rate.values.max(),
         )
         yield finding("zero_learning_rate", "warning", stopped.steps, rate.steps, evidence)
 
@@ -94,15 +109,24 @@ def heavy_clipping(log: Log) -> Iterator[Finding]:
     heavy = scale.where(sustained(scale.values < HEAVY_CLIP_THRESHOLD))
     if not len(heavy):
         return
-    evidence = (
-        f"Clipping kept under {HEAVY_CLIP_THRESHOLD:.0%} of the gradient on {len(heavy):,} of "
-        f"{len(scale):,} logged steps: a median scale of {heavy.median():.3g}"
+    kept = tr(
+        "Clipping kept under {share:.0%} of the gradient on {count:,} of {total:,} logged steps: "
+        "a median scale of {scale:.3g}",
+        share=HEAVY_CLIP_THRESHOLD,
+        count=len(heavy),
+        total=len(scale),
+        scale=heavy.median(),
     )
+    evidence = tr("{clause}.", clause=kept)
     norm = log["gradient_norm"].at(heavy.steps)
     if np.isfinite(norm).all():
-        limit = np.median(norm * heavy.values)
-        evidence += f", from a median norm of {np.median(norm):.3g} and a limit of {limit:.3g}"
-    yield finding("heavy_clipping", "warning", heavy.steps, scale.steps, evidence + ".")
+        evidence = tr(
+            "{kept}, from a median norm of {norm:.3g} and a limit of {limit:.3g}.",
+            kept=kept,
+            norm=np.median(norm),
+            limit=np.median(norm * heavy.values),
+        )
+    yield finding("heavy_clipping", "warning", heavy.steps, scale.steps, evidence)
 
 
 def oversized_update(log: Log) -> Iterator[Finding]:
@@ -113,11 +137,17 @@ def oversized_update(log: Log) -> Iterator[Finding]:
     if not len(large):
         return
     peak = large.values.argmax()
-    evidence = (
-        f"{len(large):,} of {len(ratio):,} measured updates moved the weights by more than "
-        f"{LARGE_RATIO:.0%} of their norm, up to {large.values[peak]:.3g} times it "
-        f"at step {large.steps[peak]}."
-    )
+    evidence = [
+        tr(
+            "{count:,} of {total:,} measured updates moved the weights by more than {share:.0%} "
+            "of their norm, up to {ratio:.3g} times it at step {step}.",
+            count=len(large),
+            total=len(ratio),
+            share=LARGE_RATIO,
+            ratio=large.values[peak],
+            step=large.steps[peak],
+        )
+    ]
     loss = log["loss"]
     before = loss.between(-np.inf, large.steps[0]).values[-10:]
     following = np.searchsorted(loss.steps, large.steps, side="right")
@@ -125,14 +155,20 @@ def oversized_update(log: Log) -> Iterator[Finding]:
     severity: Severity = "warning"
     is_logged = len(before) and len(during)
     if is_logged and during.max() - before.max() > significant_rise(loss) * abs(before.max()):
-        evidence += f" The loss rose from {before[-1]:.4g} to as much as {during.max():.4g}."
+        evidence.append(
+            tr(
+                "The loss rose from {before:.4g} to as much as {top:.4g}.",
+                before=before[-1],
+                top=during.max(),
+            )
+        )
     elif len(large) < MANY_LARGE:
         if len(large) < 3 and large.steps[-1] <= ratio.steps[:3].max():
             return
         severity = "note"
         if is_logged:
-            evidence += " The loss did not jump after them."
-    yield finding("oversized_update", severity, large.steps, ratio.steps, evidence)
+            evidence.append(tr("The loss did not jump after them."))
+    yield finding("oversized_update", severity, large.steps, ratio.steps, *evidence)
 
 
 def rounded_updates(log: Log) -> Iterator[Finding]:
@@ -155,13 +191,18 @@ def rounded_updates(log: Log) -> Iterator[Finding]:
     flagged = np.flatnonzero(~idle)[sustained(lost[~idle])]
     if not len(flagged):
         return
-    evidence = f"On {len(flagged):,} of {len(steps):,} measured updates "
+    counts = {"count": len(flagged), "total": len(steps)}
     if not change.values[flagged].any():
-        evidence += "no weight changed at all."
+        evidence = tr(
+            "On {count:,} of {total:,} measured updates no weight changed at all.", **counts
+        )
     else:
-        evidence += (
-            f"a median {np.nanmedian(unmoved[flagged]):.1%} of the weights did not change at all, "
-            f"and the median update ratio was {np.nanmedian(ratio[flagged]):.2g}."
+        evidence = tr(
+            "On {count:,} of {total:,} measured updates a median {share:.1%} of the weights did "
+            "not change at all, and the median update ratio was {ratio:.2g}.",
+            share=np.nanmedian(unmoved[flagged]),
+            ratio=np.nanmedian(ratio[flagged]),
+            **counts,
         )
     yield finding("rounded_updates", "warning", steps[flagged], steps, evidence)
 
@@ -174,10 +215,12 @@ def oscillating_updates(log: Log) -> Iterator[Finding]:
     if len(cosine := log["update_cosine"].finite()):
         is_reversed = (cosine.values < REVERSED) & ~(change.at(cosine.steps) < faded)
         if len(found := cosine.where(sustained(is_reversed))):
-            evidence = (
-                f"On {len(found):,} of {len(cosine):,} measured updates the weights moved back "
-                f"the way they had come: a median cosine of {found.median():.2f} with the update "
-                "before."
+            evidence = tr(
+                "On {count:,} of {total:,} measured updates the weights moved back the way they "
+                "had come: a median cosine of {cosine:.2f} with the update before.",
+                count=len(found),
+                total=len(cosine),
+                cosine=found.median(),
             )
             yield finding("oscillating_updates", "warning", found.steps, cosine.steps, evidence)
         return
@@ -191,9 +234,10 @@ def oscillating_updates(log: Log) -> Iterator[Finding]:
     is_long = lengths >= max(ZIGZAG_STEPS, window_size(len(steps)))
     if is_long.any():
         turns[turns] = np.repeat(is_long, lengths)
-        evidence = (
-            f"The norm of the weights went up and down in turn for {lengths.max():,} updates in "
-            "a row. The monitor's update_cosine=True shows how much of each is taken back."
+        evidence = tr(
+            "The norm of the weights went up and down in turn for {count:,} updates in a row. "
+            "The monitor's update_cosine=True shows how much of each is taken back.",
+            count=lengths.max(),
         )
         yield finding("oscillating_updates", "warning", steps[turns], steps, evidence)
 

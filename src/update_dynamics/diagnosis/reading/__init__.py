@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..._errors import UserError
+from ...locale import Translator
 from ..series import Log
 from .assembly import assemble
 from .files import MAX_BYTES, read_file
@@ -18,6 +19,8 @@ from .names import Names
 from .records import read_records, records_in
 from .selection import select
 from .table import listing
+
+tr = Translator(__file__)
 
 Source = str | os.PathLike[str] | Iterable[Any]
 _MOST_LEFT_OUT = 5
@@ -53,7 +56,7 @@ def read_runs(
         sources = [_distinct(list(_runs_at(path, names))) for path in paths]
     else:
         place = Place(Path("records"), None, lambda: [(None, read_records(items, names))])
-        sources = [list(_runs_in(place, "records"))]
+        sources = [list(_runs_in(place, tr("records")))]
     if run is not None:
         return _readable([_named([found for each in sources for found in each], run)])
     first, *others = map(_readable, sources)
