@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TRANSLATED = [ROOT / "README.zh.md", *sorted((ROOT / "docs/zh").glob("*.md"))]
 BLOCK = re.compile(r"^(<!-- not run.*-->\n+)?```python\n((?s:.*?))^```", re.MULTILINE)
 
 
@@ -19,7 +20,9 @@ def script_of(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(script_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", list(filter(script_of, PAGES + TRANSLATED)), ids=lambda page: page.name
+)
 def test_python_examples_run(page, tmp_path):
     (tmp_path / "example.py").write_text(script_of(page), encoding="utf-8")
     result = subprocess.run(
@@ -37,7 +40,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + TRANSLATED, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^) ]+)\)", page.read_text(encoding="utf-8")):
         name, _, anchor = target.partition("#")

@@ -9,6 +9,7 @@ from update_dynamics._errors import UserError
 from update_dynamics._storage import write_atomically
 from update_dynamics.course.authoring.rendering import build_notebooks, differing_files
 from update_dynamics.course.catalog import load_course
+from update_dynamics.locale import ENGLISH, LANGUAGES
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = ROOT / "notebooks"
@@ -30,13 +31,18 @@ def main() -> int:
     if options.worked and options.out.resolve() == NOTEBOOKS:
         parser.error("worked notebooks hold the answers: give --out another folder")
 
-    course = load_course()
+    course, notebooks = load_course(), {}
+    folders = {lang: options.out / ("" if lang == ENGLISH else lang) for lang in LANGUAGES}
     try:
         lessons = [course.lesson(name) for name in options.lessons or course.lessons]
-        notebooks = build_notebooks(lessons, options.out, worked=options.worked, url=options.url)
+        for language, folder in folders.items():
+            notebooks |= build_notebooks(
+                lessons, folder, worked=options.worked, url=options.url, language=language
+            )
     except UserError as error:
         parser.error(str(error))
-    drifted = [path for path in options.out.glob("*.ipynb") if path.stem not in course.lessons]
+    present = (path for folder in folders.values() for path in folder.glob("*.ipynb"))
+    drifted = [path for path in present if path.stem not in course.lessons]
     if options.check:
         drifted += differing_files(notebooks) + [path for path in notebooks if not path.exists()]
     else:

@@ -61,3 +61,30 @@ def test_older_notebooks_are_named_and_only_update_changes_them(tmp_path):
     copy.unlink()
     (row,) = grade_class([mine, backup.parent], tmp_path / "grades").submissions
     assert (row.marks.score, len(row.attempts)) == (3, 1)
+
+
+def test_a_folder_remembers_its_language_and_update_changes_it(tmp_path):
+    assert "请从 00_welcome.ipynb 开始" in start(".", "--lang", "zh", cwd=tmp_path).stdout
+    assert sorted(path.stem for path in tmp_path.glob("*.ipynb")) == list(load_course().lessons)
+    mine = tmp_path / "00_welcome.ipynb"
+    answer = "return (after - before).norm().item()"
+    mine.write_bytes(mine.read_bytes().replace(b"raise NotImplementedError", answer.encode()))
+    (tmp_path / "01_gradients.ipynb").unlink()
+
+    assert "所有笔记本都是最新的" in start("--update", cwd=tmp_path).stdout
+    assert "第 01 课" in (tmp_path / "01_gradients.ipynb").read_text(encoding="utf-8")
+
+    listed = start("--lang", "en", cwd=tmp_path).stdout
+    assert f"another language:\n  {mine.name}\n" in listed
+    assert "第 00 课" in mine.read_text(encoding="utf-8")
+
+    assert start("--lang", "en", "--update", cwd=tmp_path).returncode == 0
+    text = mine.read_text(encoding="utf-8")
+    assert answer in text and "课" not in text
+    assert "straight-line distance" in text and "set_language" not in text
+
+
+def test_an_unknown_language_makes_no_folder(tmp_path):
+    result = start("--lang", "fr", cwd=tmp_path)
+    assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "Choose en or zh" in result.stderr

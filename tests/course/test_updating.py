@@ -6,7 +6,8 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from support.notebooks import RELEASED_IDS, cell_with, released
 
 from update_dynamics.course.authoring.cells import content_id
-from update_dynamics.course.authoring.rendering import render
+from update_dynamics.course.authoring.rendering import render, source_digest
+from update_dynamics.course.authoring.stubs import same_code
 from update_dynamics.course.catalog import load_course
 from update_dynamics.course.updating import update_notebook
 
@@ -104,3 +105,74 @@ def test_answers_survive_without_cell_ids(saved_by):
     new = updated(old)
     for answer in answers:
         assert cell_with(new, answer.partition("(")[0] + "(").source == answer
+
+
+def in_language(old, lesson, language):
+    result = update_notebook(old, lesson, language)
+    nbformat.validate(result.notebook)
+    return result
+
+
+@pytest.mark.parametrize("saved_by", ["JupyterLab", "Colab", "a tool that drops ids"])
+@pytest.mark.parametrize("lesson", COURSE.lessons.values(), ids=lambda lesson: lesson.id)
+def test_an_untouched_notebook_changes_language_both_ways(lesson, saved_by):
+    for old_language, language in (("en", "zh"), ("zh", "en")):
+        old = render(lesson, language=old_language)
+        for cell in old.cells if saved_by != "JupyterLab" else []:
+            cell_id = cell.pop("id")
+            cell.metadata = {"id": cell_id} if saved_by == "Colab" else {}
+        result = in_language(old, lesson, language)
+        assert result.notebook == render(lesson, language=language)
+        assert (result.answers, result.own_cells) == (0, 0)
+
+
+def test_a_change_of_language_keeps_the_learners_work_and_translates_around_it():
+    lesson = COURSE.lesson("03")
+    old = render(lesson)
+    answer = cell_with(old, "def count_valid_targets")
+    answer.source = answer.source.replace(
+        "raise NotImplementedError", 'return len("loss")  # Mine.'
+    )
+    cell_with(old, "LEARNING_RATE = 0.03").source += "\nLEARNING_RATE *= 2"
+    cell_with(old, "import check").source += "\nimport numpy as np  # Mine too."
+    old.cells[0].source += "\n\nMy note."
+    cell_with(old, "def masked_mean_loss").source += "\n    unfinished("
+    old.cells.append(new_code_cell('print("your losses:     ")'))
+
+    result = in_language(old, lesson, "zh")
+    chinese = result.notebook
+    code = cell_with(chinese, "def count_valid_targets").source
+    assert code.endswith('return len("loss")  # Mine.') and "示例" in code and "Example" not in code
+    assert chinese.cells[0].source.startswith("# 第 03 课")
+    assert chinese.cells[0].source.endswith("My note.")
+    assert cell_with(chinese, "unfinished(").source == cell_with(old, "unfinished(").source
+    setup = cell_with(chinese, "import check").source
+    assert "# Mine too." in setup and setup.count('set_language("zh")') == 1
+    assert chinese.cells[-1].source == old.cells[-1].source
+    assert result.own_cells == 1
+
+    assert sources(in_language(chinese, lesson, "zh").notebook) == sources(chinese)
+    assert sources(in_language(chinese, lesson, "en").notebook) == sources(old)
+
+
+def test_an_earlier_translation_is_replaced_unless_the_learner_edited_it():
+    old = render(LESSON, language="zh")
+    texts = [cell for cell in old.cells if role(cell) == "text"][:3]
+    for number, cell in enumerate(texts):
+        cell.source = f"旧译文 {number}"
+        cell.metadata.update_dynamics.digest = source_digest(cell.source)
+    texts[1].id = content_id("ud06", "text", "English that has since been rewritten")
+    texts[2].source += "，我的笔记"
+    new = sources(in_language(old, LESSON, "zh").notebook)
+    assert [source for source in new if "旧译文" in source] == ["旧译文 2，我的笔记"]
+
+
+@pytest.mark.parametrize("lesson_id", RELEASED_IDS)
+def test_a_released_notebook_becomes_chinese_with_its_answers(lesson_id):
+    old, lesson = released(lesson_id), COURSE.lessons[lesson_id]
+    result = in_language(old, lesson, "zh")
+    assert (result.answers, result.own_cells) == (update_notebook(old, lesson).answers, 0)
+    new = {cell.id: cell.source for cell in result.notebook.cells}
+    names = {cell.id: cell.exercise for cell in lesson.cells}
+    for cell in old.cells:
+        assert role(cell) != "exercise" or same_code(new[cell.id], cell.source, names[cell.id])

@@ -8,6 +8,7 @@ from io import BytesIO
 from babel.messages import Catalog
 from babel.messages.pofile import read_po, write_po
 from extraction import templates
+from pages import stale_pages
 from validation import problems
 
 from update_dynamics._storage import write_atomically
@@ -70,6 +71,9 @@ def main() -> int:
             for text, problem in faults(catalogue, template):
                 print(f"{language}/{domain}.po: {text[:60]!r}: {problem}", file=sys.stderr)
                 count += 1
+    for problem in [] if options.domains else stale_pages():
+        print(problem, file=sys.stderr)
+        count += 1
     return 1 if count else 0
 
 

@@ -7,8 +7,10 @@ import typer
 
 from .. import __version__
 from .._errors import UserError
+from ..locale import Translator
 from . import bench, check, demo, diagnose, doctor, grade, gradescope, render, start
 
+tr = Translator(__file__)
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
@@ -50,6 +52,10 @@ def main() -> None:
     except (UserError, OSError) as error:
         cause = str(error)
         if isinstance(error, OSError) and error.filename:
-            cause = f"{error.filename}: {error.strerror}. Check the path and its permissions."
-        typer.echo(f"error: {cause}", err=True)
+            cause = tr(
+                "{path}: {reason}. Check the path and its permissions.",
+                path=error.filename,
+                reason=error.strerror,
+            )
+        typer.echo(tr("error: {cause}", cause=cause), err=True)
         sys.exit(2)

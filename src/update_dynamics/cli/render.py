@@ -6,6 +6,7 @@ import typer
 
 from .._errors import UserError
 from .._storage import write_atomically
+from ..locale import ENGLISH, require_language
 
 
 def render(
@@ -20,6 +21,9 @@ def render(
     url: Annotated[
         str, typer.Option(help="This package's git or wheel URL, for the notebooks' install cell.")
     ] = "",
+    lang: Annotated[
+        str, typer.Option(metavar="en|zh", help="The language of the verdicts and the TODOs.")
+    ] = ENGLISH,
 ) -> None:
     """Write your own lessons' notebooks and data, and report on their checks."""
     from .._tables import printable
@@ -28,13 +32,14 @@ def render(
     from ..course.authoring.review import review
     from ..course.catalog import load_course
 
+    require_language(lang)
     course = load_course(lessons_dir)
     _ = course.exercises  # Refuses two of one name.
     own = [lesson for lesson in course.lessons.values() if not lesson.built_in]
     for lesson in own:
         refuse_leaks(lesson)
     suffix = ".worked.ipynb" if worked else ".ipynb"
-    notebooks = build_notebooks(own, out, suffix=suffix, worked=worked, url=url)
+    notebooks = build_notebooks(own, out, suffix=suffix, worked=worked, url=url, language=lang)
     data: dict[Path, Path] = {}
     for name, source in (item for lesson in own for item in lesson.data_files.items()):
         if not filecmp.cmp(other := data.setdefault(out / name, source), source, shallow=False):

@@ -5,6 +5,9 @@ from typing import Annotated
 import typer
 
 from .._errors import UserError
+from ..locale import Translator, set_language
+
+tr = Translator(__file__)
 
 _DEFAULT_FOLDER = Path("update-dynamics-course")
 
@@ -25,6 +28,15 @@ def start(
             "--update", help="Move your work into the current lessons, and keep the old files."
         ),
     ] = False,
+    lang: Annotated[
+        str | None,
+        typer.Option(
+            metavar="en|zh",
+            help="English or Simplified Chinese; by default as last time. With --update, your "
+            "notebooks change language and keep your answers.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Copy the lessons into a folder and open JupyterLab. Only --update changes your files."""
     from ..grading.fast_imports import skip_url_grammar
@@ -32,21 +44,33 @@ def start(
     if not launch:  # JupyterLab's server does check web addresses.
         skip_url_grammar()
     from ..benchmark.locations import COURSE_MARKER
-    from ..course.workspace import add_missing_lessons
+    from ..course.workspace import add_missing_lessons, language_of
 
     if folder is None:
         folder = Path() if Path(COURSE_MARKER).exists() else _DEFAULT_FOLDER
-    added = add_missing_lessons(folder)
+    language = language_of(folder) if lang is None else lang
+    set_language(language)
+    added = add_missing_lessons(folder, language)
     new = sum(added.values())
-    typer.echo(f"Notebooks in {folder.resolve()}: {new} added, {len(added) - new} already there.")
+    typer.echo(
+        tr(
+            "Notebooks in {folder}: {new} added, {old} already there.",
+            folder=folder.resolve(),
+            new=new,
+            old=len(added) - new,
+        )
+    )
     first = next(iter(added))
     if new == len(added):
-        typer.echo(f"Begin with {first.name}.")
-    all_updated = _update(folder) if update else True
+        typer.echo(tr("Begin with {name}.", name=first.name))
+    all_updated = _update(folder, lang) if update else True
     if not update:
-        _report_outdated(folder)
+        _report_outdated(folder, lang)
     typer.echo(
-        f"`update-dynamics check`, or the progress cell of {first.name}, shows your progress."
+        tr(
+            "`update-dynamics check`, or the progress cell of {name}, shows your progress.",
+            name=first.name,
+        )
     )
     if launch:
         _run_jupyterlab(folder.resolve(), first.resolve() if added[first] else None)
@@ -54,24 +78,31 @@ def start(
         raise typer.Exit(1)
 
 
-def _report_outdated(folder: Path) -> None:
+def _report_outdated(folder: Path, language: str | None) -> None:
     from ..course.workspace import find_outdated
 
-    if outdated := find_outdated(folder):
-        typer.echo("These are older than the lessons in the installed package:")
-        for notebook in outdated:
-            typer.echo(f"  {notebook.path.name}")
+    outdated = find_outdated(folder, language)
+    headings = {
+        False: tr("These are older than the lessons in the installed package:"),
+        True: tr("These are in another language:"),
+    }
+    for changes_language, heading in headings.items():
+        if names := [n.path.name for n in outdated if n.changes_language == changes_language]:
+            typer.echo("\n  ".join([heading, *names]))
+    if outdated:
         typer.echo(
-            "They still work. For the current lessons with your answers in them, close these "
-            "notebooks and run this command again with --update."
+            tr(
+                "They still work. For the current lessons with your answers in them, close these "
+                "notebooks and run this command again with --update."
+            )
         )
 
 
-def _update(folder: Path) -> bool:
+def _update(folder: Path, language: str | None) -> bool:
     """False if a notebook had to be left as it was."""
     from ..course.workspace import find_outdated, update_in_place
 
-    outdated, all_updated = find_outdated(folder), True
+    outdated, all_updated = find_outdated(folder, language), True
     for notebook in outdated:
         try:
             updated, backup = update_in_place(notebook)
@@ -80,11 +111,17 @@ def _update(folder: Path) -> bool:
             all_updated = False
         else:
             typer.echo(
-                f"Updated {notebook.path.name} (answers kept: {updated.answers}, own cells kept: "
-                f"{updated.own_cells}). The old file is {backup.relative_to(folder)}."
+                tr(
+                    "Updated {name} (answers kept: {answers}, own cells kept: {cells}). "
+                    "The old file is {backup}.",
+                    name=notebook.path.name,
+                    answers=updated.answers,
+                    cells=updated.own_cells,
+                    backup=backup.relative_to(folder),
+                )
             )
     if not outdated:
-        typer.echo("Every notebook is up to date.")
+        typer.echo(tr("Every notebook is up to date."))
     return all_updated
 
 

@@ -1,15 +1,19 @@
-"""Moving a learner's answers and own cells from an older notebook into the current lesson."""
+"""Moving a learner's answers and own cells into the current lesson, in any language."""
 
 import ast
 import re
 from collections import defaultdict
+from copy import deepcopy
 from dataclasses import dataclass
 
 from nbformat import NotebookNode
 from nbformat.v4.nbbase import random_cell_id
 
+from ..locale import ENGLISH, LANGUAGES
 from .authoring.cells import is_as_written
-from .authoring.rendering import render
+from .authoring.editions import from_any_language, reword, with_language_lines
+from .authoring.hosting import Hosting
+from .authoring.rendering import cells_for_learners, render, source_digest
 from .authoring.stubs import first_line
 from .catalog import Exercise, Lesson
 
@@ -24,10 +28,12 @@ class UpdatedNotebook:
     """Cells that the learner added, and those that both they and the lesson have changed."""
 
 
-def update_notebook(old: NotebookNode, lesson: Lesson) -> UpdatedNotebook:
+def update_notebook(old: NotebookNode, lesson: Lesson, language: str = ENGLISH) -> UpdatedNotebook:
     """The current lesson, with everything that the learner wrote in `old`."""
-    notebook = render(lesson)
+    notebook = render(lesson, language=language)
     current = {cell.id: cell for cell in notebook.cells}
+    old = deepcopy(old)
+    _translate(old.cells, lesson, language)
     counterparts = _find_counterparts(old.cells, current)
     before: dict[str | None, list[NotebookNode]] = defaultdict(list)
     after: dict[str | None, list[NotebookNode]] = defaultdict(list)
@@ -36,7 +42,7 @@ def update_notebook(old: NotebookNode, lesson: Lesson) -> UpdatedNotebook:
         if index in counterparts:
             previous, follows_rewritten_cell = counterparts[index], False
             _keep_edits(cell, current[previous], lesson)
-        elif any(is_as_written(cell_id, cell.source) for cell_id in _ids(cell)):
+        elif _is_unedited(cell):
             follows_rewritten_cell = True
         elif follows_rewritten_cell:  # It may need what the rewritten cell defines.
             following = (cell_id for place, cell_id in counterparts.items() if place > index)
@@ -67,6 +73,38 @@ def _ids(cell: NotebookNode) -> list[str]:
     return [str(cell_id) for cell_id in (cell.get("id"), cell.metadata.get("id")) if cell_id]
 
 
+def _is_unedited(cell: NotebookNode) -> bool:
+    """Whether it is a text or demo cell as some release, in some language, handed it out."""
+    own = cell.metadata.get("update_dynamics")
+    if isinstance(own, dict) and own.get("digest") == source_digest(cell.source):
+        return True
+    return any(is_as_written(cell_id, cell.source) for cell_id in _ids(cell))
+
+
+def _translate(cells: list[NotebookNode], lesson: Lesson, language: str) -> None:
+    """Put the lesson's words in these cells into `language`. The learner's stay as they are."""
+    wanted = {cell.id: cell for cell in cells_for_learners(lesson, Hosting(), language)}
+    handed_out = {
+        cell.source: wanted[cell.id].source
+        for other in LANGUAGES
+        for cell in cells_for_learners(lesson, Hosting(), other)
+    }
+    table = from_any_language(lesson, language)
+    for cell in cells:
+        source = cell.source
+        own = next((wanted[cell_id] for cell_id in _ids(cell) if cell_id in wanted), None)
+        if own and _is_unedited(cell):
+            source = own.source
+        elif source in handed_out:
+            source = handed_out[source]
+        elif own:
+            source = reword(own.role, source, table)
+            source = with_language_lines(source, language) if own.role == "setup" else source
+        elif any(_defines(cell, exercise) for exercise in lesson.exercises):
+            source = reword("exercise", source, table)
+        cell.source = source
+
+
 def _find_counterparts(old: list[NotebookNode], current: dict[str, NotebookNode]) -> dict[int, str]:
     """The id in the current lesson for each old cell, by index, that has its id or its content."""
     unclaimed, found = dict(current), {}
@@ -87,20 +125,20 @@ def _keep_edits(old: NotebookNode, new: NotebookNode, lesson: Lesson) -> None:
             new.source = new.source.replace('PACKAGE_SOURCE = ""', chosen[0])
     elif role in ("setup", "parameters"):
         new.source = _merge_statements(old.source, new.source)
-    elif not (exercise and _is_bare_stub(old.source, exercise)):
+    elif not (exercise and _is_bare_stub(old.source, new.source, exercise)):
         new.source = old.source
     for key in ("outputs", "execution_count", "attachments"):
         if key in old and old.cell_type == new.cell_type and old.source == new.source:
             new[key] = old[key]
 
 
-def _is_bare_stub(source: str, exercise: Exercise) -> bool:
+def _is_bare_stub(source: str, stub: str, exercise: Exercise) -> bool:
     """Whether the cell holds nothing of the learner's, not even a comment or an import."""
-    comments, handed_out = (set(re.findall("#.*", text)) for text in (source, exercise.stub_source))
+    comments, handed_out = (set(re.findall("#.*", text)) for text in (source, stub))
     return (
         exercise.is_untouched(source)
         and comments <= handed_out
-        and len(ast.parse(source).body) == len(ast.parse(exercise.stub_source).body)
+        and len(ast.parse(source).body) == len(ast.parse(stub).body)
     )
 
 

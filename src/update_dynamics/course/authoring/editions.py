@@ -20,6 +20,12 @@ def language_lines(language: str) -> str:
         return f'{_IMPORT}\n\nset_language("{language}")  # {say("language_comment")}'
 
 
+def with_language_lines(source: str, language: str) -> str:
+    """A set-up cell that chooses `language`, whichever it chose before."""
+    source = without_language_lines(source)
+    return source if language == ENGLISH else f"{source}\n\n{language_lines(language)}"
+
+
 def language_set_by(source: str) -> str | None:
     """The language that this code chooses, if it does."""
     chosen = [match[2] for match in _SETS_LANGUAGE.finditer(source) if match[2] in LANGUAGES]
@@ -41,13 +47,24 @@ def passages_of(role: str, source: str) -> list[Passage]:
     return code_passages(source, strings.get(role, "printed"))
 
 
-def glosses(lesson: Lesson, language: str) -> dict[str, str]:
+def catalogue_of(lesson: Lesson, language: str) -> dict[str, str]:
     """The lesson's catalogue, and the comments that rendering adds to every lesson."""
     with using_language(language):
         shared = {english("todo"): say("todo")}
         for name in (exercise.name for exercise in lesson.exercises):
             shared[english("check_comment").format(name=name)] = say("check_comment", name=name)
     return translations(language, lesson.tr.domain) | shared
+
+
+def from_any_language(lesson: Lesson, language: str) -> dict[str, str]:
+    """Each passage of each edition, with what `language` has in its place."""
+    wanted = catalogue_of(lesson, language)
+    return wanted | {
+        text: wanted.get(original, original)
+        for other in LANGUAGES
+        if other not in (ENGLISH, language)
+        for original, text in catalogue_of(lesson, other).items()
+    }
 
 
 def reword(role: str, source: str, table: dict[str, str]) -> str:
@@ -63,7 +80,7 @@ def reword(role: str, source: str, table: dict[str, str]) -> str:
 def cells_in(lesson: Lesson, language: str) -> tuple[Cell, ...]:
     if language == ENGLISH:
         return lesson.cells
-    table = glosses(lesson, language)
+    table = catalogue_of(lesson, language)
 
     def translated(cell: Cell) -> Cell:
         if cell.role == "check":

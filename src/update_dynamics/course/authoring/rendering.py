@@ -14,7 +14,7 @@ from ..catalog import Lesson
 from ..messages import say
 from . import navigation
 from .cells import Cell, content_id
-from .editions import cells_in, language_lines, solution_in
+from .editions import cells_in, solution_in, with_language_lines
 from .hosting import Hosting
 from .packing import files_for_learners, pack
 
@@ -99,7 +99,7 @@ def cells_for_learners(lesson: Lesson, hosting: Hosting, language: str) -> list[
     cells = [replace(cell, id=original.id) for cell, original in pairs]
     # In the set-up cell, which is the one that a learner runs again after a restart.
     for at in [at for at, cell in enumerate(cells) if cell.role in ("setup", "install")][-1:]:
-        cells[at] = replace(cells[at], source=f"{cells[at].source}\n\n{language_lines(language)}")
+        cells[at] = replace(cells[at], source=with_language_lines(cells[at].source, language))
     return cells
 
 
