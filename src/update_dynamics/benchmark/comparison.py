@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..locale import ENGLISH, Translator, translatable, using_language
 from .results import Result
+from .wording import translate_written
 
-HARDWARE, HELD_OUT_TEXT = "hardware", "held-out text"
+tr = Translator(__file__)
+
+# Conditions, and what they affect, are data: they are translated only where they are shown.
+MODEL = translatable("model")
+HARDWARE, HELD_OUT_TEXT = translatable("hardware"), translatable("held-out text")
 EVERYTHING = "everything"
-_AFFECTS = {HARDWARE: "time and memory", HELD_OUT_TEXT: "held-out loss"}
+_AFFECTS = {HARDWARE: translatable("time and memory"), HELD_OUT_TEXT: translatable("held-out loss")}
 
 
 @dataclass(frozen=True)
@@ -26,8 +32,8 @@ def compare_conditions(first: Result, second: Result) -> list[Difference]:
     """Every condition that differs. With none, the candidates alone explain any gap."""
     differences = []
     if not _same_model(first["workload"], second["workload"]):
-        names = (model_name(first["workload"]), model_name(second["workload"]))
-        differences.append(Difference("model", {"model": names}))
+        with using_language(ENGLISH):
+            differences.append(Difference(MODEL, _model_names(first, second)))
     ours, theirs = _conditions(first), _conditions(second)
     for condition in ours:
         pairs = {
@@ -39,12 +45,24 @@ def compare_conditions(first: Result, second: Result) -> list[Difference]:
     return differences
 
 
+def shown_values(
+    difference: Difference, first: Result, second: Result
+) -> dict[str, tuple[Any, Any]]:
+    """The values of a difference between these results, with models named for a reader."""
+    return _model_names(first, second) if difference.condition == MODEL else difference.values
+
+
 def model_name(workload: dict[str, Any]) -> str:
+    model = translate_written(workload["model_id"])
     if commit := workload["resolved_commit"]:
-        return f"{workload['model_id']} at {commit[:12]}"
+        return tr("{model} at {commit}", model=model, commit=commit[:12])
     if digest := workload.get("weights_sha256"):
-        return f"{workload['model_id']} (sha256 {digest[:12]})"
-    return f"{workload['model_id']} at an unknown commit"
+        return tr("{model} (sha256 {digest})", model=model, digest=digest[:12])
+    return tr("{model} at an unknown commit", model=model)
+
+
+def _model_names(first: Result, second: Result) -> dict[str, tuple[str, str]]:
+    return {"model": (model_name(first["workload"]), model_name(second["workload"]))}
 
 
 def _same_model(first: dict[str, Any], second: dict[str, Any]) -> bool:
@@ -61,13 +79,15 @@ def _conditions(result: Result) -> dict[str, dict[str, Any]]:
 
     probes = {metrics["probe_parameter"] for metrics in result["metrics"]} - {None}
     return {
-        "inputs": keys("prompts", "batch_size", "seq_len", "tokenizer_class"),
-        "dtype": {"parameter_dtype": workload["parameter_dtype"].removeprefix("torch.")},
-        "optimizer": keys("optimizer"),
-        "seed": keys("seed"),
-        "updates": keys("repeat_steps"),
-        "warm-up": keys("warmup_steps", "warmup_undone"),
-        "probe": {"probe_parameter": ", ".join(sorted(probes))},
+        translatable("inputs"): keys("prompts", "batch_size", "seq_len", "tokenizer_class"),
+        translatable("dtype"): {
+            "parameter_dtype": workload["parameter_dtype"].removeprefix("torch.")
+        },
+        translatable("optimizer"): keys("optimizer"),
+        translatable("seed"): keys("seed"),
+        translatable("updates"): keys("repeat_steps"),
+        translatable("warm-up"): keys("warmup_steps", "warmup_undone"),
+        translatable("probe"): {"probe_parameter": ", ".join(sorted(probes))},
         HELD_OUT_TEXT: keys("held_out_sha256"),
         HARDWARE: result["hardware"],
     }

@@ -12,11 +12,15 @@ import torch
 from torch import Tensor, nn
 
 from ..experiment.seeding import seeded
+from ..locale import Translator
 from ..monitor import UpdateMonitor, UpdateRecord
 from .devices import MIB, Cost, is_out_of_memory, measured_cost
 from .inputs import PaddedBatch, TokenizedInputs
 from .results import COMPLETED, NON_FINITE, OUT_OF_MEMORY, WHOLE_MODEL, is_number
 from .settings import BenchmarkSettings, Candidate
+from .wording import NON_FINITE_HELD_OUT, NON_FINITE_UPDATE
+
+tr = Translator(__file__)
 
 Update = dict[str, Any]
 
@@ -72,7 +76,7 @@ class CandidateTrainer:
         }
 
     def _measure_change(self, candidate: Candidate, updates: list[Update]) -> None:
-        self._show(" measuring ")
+        self._show(tr(" measuring "))
         monitor = self._restart(candidate, measure_every=1)
         with seeded(self._device, self._settings.seed):
             for batch in self._batches(self._settings.repeat_steps):
@@ -83,7 +87,7 @@ class CandidateTrainer:
                     break
 
     def _measure_cost(self, candidate: Candidate, updates: list[Update]) -> None:
-        self._show(" timing ")
+        self._show(tr(" timing "))
         self._warm_up(candidate)
         monitor = self._restart(candidate, measure_every=None)
         with seeded(self._device, self._settings.seed):
@@ -140,8 +144,8 @@ class CandidateTrainer:
 
 def _where_non_finite(updates: list[Update]) -> str:
     if updates[-1]["finite"]:
-        return "the held-out loss after the last update was not finite"
-    return f"{updates[-1]['nonfinite_tensor']} was not finite in update {len(updates)}"
+        return NON_FINITE_HELD_OUT
+    return NON_FINITE_UPDATE.format(tensor=updates[-1]["nonfinite_tensor"], number=len(updates))
 
 
 def _summarize(updates: list[Update], status: str) -> dict[str, Any]:

@@ -13,7 +13,10 @@ from .._errors import UserError
 from ..core.weighting import count_valid_targets
 from ..experiment.corpus import builtin_paragraphs, distinct_paragraphs, split_paragraphs
 from ..experiment.tiny import IGNORE_INDEX
+from ..locale import Translator
 from .settings import BenchmarkSettings
+
+tr = Translator(__file__)
 
 HELD_OUT_ROWS = 4
 _MAX_CHARACTERS_PER_TOKEN = 16  # Far above any tokenizer's average.
@@ -41,8 +44,12 @@ def make_inputs(
     held_out_rows = _held_out_rows(settings, encode)
     if (highest := max(max(row, default=0) for row in rows + held_out_rows)) >= vocabulary:
         raise UserError(
-            f"the tokenizer gives id {highest}, but the model knows {vocabulary} tokens. "
-            "Use the tokenizer that belongs to the model."
+            tr(
+                "the tokenizer gives id {highest}, but the model knows {vocabulary} tokens. "
+                "Use the tokenizer that belongs to the model.",
+                highest=highest,
+                vocabulary=vocabulary,
+            )
         )
     size = settings.batch_size
     cycle = len(rows) // math.gcd(len(rows), size)  # The batches repeat after this many updates.
@@ -54,8 +61,11 @@ def make_inputs(
         if batch.valid_targets == 0:
             prompt = settings.used_prompts[update * size % len(rows)]
             raise UserError(
-                f"the batch that starts with {prompt!r} has nothing to predict. "
-                "Give prompts of at least two tokens."
+                tr(
+                    "the batch that starts with {prompt!r} has nothing to predict. "
+                    "Give prompts of at least two tokens.",
+                    prompt=prompt,
+                )
             )
     held_out = [_batch([row], settings) for row in held_out_rows]
     description = {
@@ -91,7 +101,9 @@ def _held_out_rows(
     ids = encode(_held_out_text(settings))[: HELD_OUT_ROWS * settings.seq_len]
     rows = [ids[start : start + settings.seq_len] for start in range(0, len(ids), settings.seq_len)]
     if not (rows := [row for row in rows if len(row) > 1]):
-        raise UserError("the held-out text is too short, or all of it is trained on. Give more.")
+        raise UserError(
+            tr("the held-out text is too short, or all of it is trained on. Give more.")
+        )
     return rows
 
 

@@ -5,6 +5,9 @@ import re
 from pathlib import Path
 
 from .._errors import UserError
+from ..locale import Translator
+
+tr = Translator(__file__)
 
 COURSE_MARKER = ".update-dynamics.json"
 RESULTS_FOLDER = Path("benchmarks", "results", "train_update_dynamics")
@@ -19,8 +22,12 @@ def require_name(kind: str, name: object) -> None:
     """Refuse a name that is not safe in a file name or a table."""
     if not (isinstance(name, str) and _NAME.fullmatch(name)):
         raise UserError(
-            f"{name!r} cannot be a {kind}. Use 1 to 50 letters, digits, '_', '.' or '-', "
-            "starting with a letter or digit."
+            tr(
+                "{name!r} cannot be a {kind}. Use 1 to 50 letters, digits, '_', '.' or '-', "
+                "starting with a letter or digit.",
+                name=name,
+                kind=kind,
+            )
         )
 
 
@@ -35,7 +42,7 @@ def results_root() -> Path:
 
 def result_path(label: str, results_dir: str | Path | None = None) -> Path:
     """The file that a run with this label is stored in."""
-    require_name("label", label)
+    require_name(tr("label"), label)
     folder = Path(results_dir).expanduser() if results_dir else results_root() / RESULTS_FOLDER
     return folder.absolute() / f"{_PREFIX}{label}.json"
 
@@ -43,10 +50,14 @@ def result_path(label: str, results_dir: str | Path | None = None) -> Path:
 def require_free(path: Path) -> None:
     """Refuse a result file that exists or could not be written. Creates nothing."""
     if os.path.lexists(path):
-        raise UserError(f"{path} exists, and results are never overwritten. Choose another label.")
+        raise UserError(
+            tr("{path} exists, and results are never overwritten. Choose another label.", path=path)
+        )
     nearest = next(folder for folder in path.parents if os.path.lexists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise UserError(f"{nearest} is not a folder you can write to. Store results elsewhere.")
+        raise UserError(
+            tr("{path} is not a folder you can write to. Store results elsewhere.", path=nearest)
+        )
 
 
 def find_result(name: str | Path, results_dir: str | Path | None = None) -> Path:
@@ -61,8 +72,13 @@ def find_result(name: str | Path, results_dir: str | Path | None = None) -> Path
     }
     if str(name) not in stored:
         raise UserError(
-            f"{str(name)!r} is neither a result file nor a label in {folders[0]}.\n"
-            f"Labels that can be read: {', '.join(stored)}."
+            tr(
+                "{name!r} is neither a result file nor a label in {folder}.\n"
+                "Labels that can be read: {labels}.",
+                name=str(name),
+                folder=folders[0],
+                labels=tr(", ").join(stored),
+            )
         )
     return stored[str(name)]
 

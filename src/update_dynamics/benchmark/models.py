@@ -29,8 +29,12 @@ from transformers.models.auto.modeling_auto import (
 
 from .._errors import UserError
 from ..experiment import tiny
+from ..locale import Translator
 from .devices import is_out_of_memory
 from .settings import QWEN, SMALLER_MODEL, TINY, BenchmarkSettings
+from .wording import BYTE_TOKENIZER
+
+tr = Translator(__file__)
 
 _SAFETENSORS, _PICKLED_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
 _CONFIG_AND_TOKENIZER = ("*.json", "*.txt", "*.model", "*.tiktoken")
@@ -109,7 +113,7 @@ def _build(settings: BenchmarkSettings) -> LoadedModel:
         "resolved_commit": None,
         "revision_resolution_source": "built_in",
         "weights_sha256": digest.hexdigest(),
-        "tokenizer_class": "built-in bytes",
+        "tokenizer_class": BYTE_TOKENIZER,
         "pretrained": False,
     }
     return LoadedModel(model, tiny.encode, identity)
@@ -141,12 +145,18 @@ def _load(settings: BenchmarkSettings) -> LoadedModel:
     model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise UserError(
-            f"{settings.model_id} has no weights for {missing[0]}, which would start out random. "
-            "Choose a complete causal language model."
+            tr(
+                "{model} has no weights for {name}, which would start out random. "
+                "Choose a complete causal language model.",
+                model=settings.model_id,
+                name=missing[0],
+            )
         )
     # Without its files, transformers makes a tokenizer of special tokens and says nothing.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise UserError(f"{settings.model_id} has no tokenizer. Save one beside the weights.")
+        raise UserError(
+            tr("{model} has no tokenizer. Save one beside the weights.", model=settings.model_id)
+        )
     identity = {
         "model_id": settings.model_id,
         "requested_revision": None if folder else settings.revision,
@@ -176,8 +186,12 @@ def _resolve(settings: BenchmarkSettings) -> tuple[str, str, Path]:
             return snapshot.name, "mirror" if settings.endpoint else "hub", snapshot
         except RevisionNotFoundError:
             raise UserError(
-                f"{settings.model_id} has no revision {settings.revision!r}. "
-                "Give one of its branches, tags or commits."
+                tr(
+                    "{model} has no revision {revision!r}. "
+                    "Give one of its branches, tags or commits.",
+                    model=settings.model_id,
+                    revision=settings.revision,
+                )
             ) from None
         except Exception as error:  # Which class it is depends on the hub's HTTP client.
             failure = error
@@ -223,13 +237,22 @@ def _cached_snapshot(settings: BenchmarkSettings) -> Path | None:
 
 def _read_config(folder: Path, settings: BenchmarkSettings) -> PretrainedConfig:
     if not (folder / "config.json").is_file():
-        raise UserError(f"{folder} has no config.json. Give a folder written by save_pretrained.")
+        raise UserError(
+            tr(
+                "{folder} has no config.json. Give a folder written by save_pretrained.",
+                folder=folder,
+            )
+        )
     try:
         return AutoConfig.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # Each configuration class validates in its own way.
         raise UserError(
-            f"cannot read the config.json of {settings.model_id}: {_first_line(error)}\n"
-            "Choose a model that this version of transformers supports without remote code."
+            tr(
+                "cannot read the config.json of {model}: {reason}\n"
+                "Choose a model that this version of transformers supports without remote code.",
+                model=settings.model_id,
+                reason=_first_line(error),
+            )
         ) from error
 
 
@@ -241,14 +264,23 @@ def _require_usable(config: PretrainedConfig, settings: BenchmarkSettings) -> No
     )
     if kind not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or looks_ahead:
         raise UserError(
-            f"{settings.model_id} is a {kind} model, not a causal language model. "
-            f"Choose one such as {SMALLER_MODEL}."
+            tr(
+                "{model} is a {kind} model, not a causal language model. "
+                "Choose one such as {example}.",
+                model=settings.model_id,
+                kind=kind,
+                example=SMALLER_MODEL,
+            )
         )
     context = getattr(config.get_text_config(), "max_position_embeddings", None)
     if context and 0 < context < settings.seq_len:
         raise UserError(
-            f"{settings.model_id} takes at most {context} tokens, not {settings.seq_len}. "
-            "Lower the sequence length."
+            tr(
+                "{model} takes at most {most} tokens, not {length}. Lower the sequence length.",
+                model=settings.model_id,
+                most=context,
+                length=settings.seq_len,
+            )
         )
 
 
@@ -265,29 +297,40 @@ def folder_digest(folder: Path) -> str:
 def _not_cached(settings: BenchmarkSettings) -> UserError:
     steps = []
     if settings.local_files_only:
-        steps.append("set LOCAL_FILES_ONLY = False in the notebook or leave out --local-files-only")
+        steps.append(
+            tr("set LOCAL_FILES_ONLY = False in the notebook or leave out --local-files-only")
+        )
     if is_offline_mode():
-        steps.append("start Python or the notebook's kernel without HF_HUB_OFFLINE")
-    revision = "" if settings.revision == "main" else f" at {settings.revision}"
+        steps.append(tr("start Python or the notebook's kernel without HF_HUB_OFFLINE"))
+    model = settings.model_id
+    if settings.revision != "main":
+        model = tr("{model} at {revision}", model=model, revision=settings.revision)
     return UserError(
-        f"{settings.model_id}{revision} is not in the cache, and offline mode is on.\n"
-        f"To download it, {', and '.join(steps)}."
+        tr(
+            "{model} is not in the cache, and offline mode is on.\nTo download it, {steps}.",
+            model=model,
+            steps=tr(", and ").join(steps),
+        )
     )
 
 
 def _cannot_load(settings: BenchmarkSettings, error: BaseException) -> UserError:
     if settings.folder:
-        remedy = "The folder needs the weights and the tokenizer, as save_pretrained writes them."
+        remedy = tr(
+            "The folder needs the weights and the tokenizer, as save_pretrained writes them."
+        )
     elif is_offline(settings) and isinstance(error, OSError):  # Only some files are cached.
         return _not_cached(settings)
     else:
-        smaller = TINY if settings.model_id == SMALLER_MODEL else f"{SMALLER_MODEL} or {TINY}"
-        remedy = (
+        smaller = [TINY] if settings.model_id == SMALLER_MODEL else [SMALLER_MODEL, TINY]
+        remedy = tr(
             "Check the name, give a folder that holds the model (from ModelScope, for one), "
             'use a mirror (--endpoint URL, or endpoint="URL" in the notebook\'s run_experiment), '
-            f"or choose a smaller model ({smaller})."
+            "or choose a smaller model ({smaller}).",
+            smaller=tr(" or ").join(smaller),
         )
-    return UserError(f"cannot load {settings.model_id}: {_first_line(error)}\n{remedy}")
+    cause = tr("cannot load {model}: {reason}", model=settings.model_id, reason=_first_line(error))
+    return UserError(f"{cause}\n{remedy}")
 
 
 def _first_line(error: BaseException) -> str:

@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM, PretrainedConfig
 
 from .._errors import UserError
 from .._tables import table
+from ..locale import Translator, translatable
 from .devices import MIB, total_memory
 from .locations import require_free, result_path
 from .models import is_offline, local_config, require_cached_if_offline
@@ -15,7 +16,9 @@ from .rerun import load_matching_result
 from .results import number
 from .settings import DTYPE_BYTES, TINY, BenchmarkSettings
 
-_STARTING_WEIGHTS = "copy of the starting weights"
+tr = Translator(__file__)
+
+_STARTING_WEIGHTS = translatable("copy of the starting weights")
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,13 @@ def estimate_memory(config: PretrainedConfig, settings: BenchmarkSettings) -> Me
     inner = getattr(text, "intermediate_size", None) or 4 * hidden
     per_token = getattr(text, "num_hidden_layers", 0) * (10 * hidden + 4 * inner) * width
     parts = {
-        "weights": weights,
-        "gradients": weights,
-        "optimizer state": 2 * weights if settings.optimizer == "adamw" else 0,
+        translatable("weights"): weights,
+        translatable("gradients"): weights,
+        translatable("optimizer state"): 2 * weights if settings.optimizer == "adamw" else 0,
         # The loss holds logits, log-probabilities and a gradient of them, all in float32.
-        "activations and logits": tokens * (per_token + 3 * 4 * text.vocab_size),
+        translatable("activations and logits"): tokens * (per_token + 3 * 4 * text.vocab_size),
         # A tied embedding gets two gradients, and the monitor copies the largest tensor.
-        "working space": 2 * max(sizes) * width,
+        translatable("working space"): 2 * max(sizes) * width,
     }
     if settings.on_cuda:
         return MemoryEstimate(sum(sizes), parts, weights)
@@ -63,26 +66,45 @@ def describe_plan(
     path = result_path(label, results_dir)
     config = local_config(settings)
     estimate = None if config is None else estimate_memory(config, settings)
-    size = f", {estimate.parameter_count:,} parameters" if estimate else ""
-    prompts = f"{len(settings.used_prompts)} of {len(settings.prompts)} prompts"
+    model = _source(settings)
+    if estimate:
+        model = tr("{source}, {count:,} parameters", source=model, count=estimate.parameter_count)
     candidates = [
-        (one.name, number(one.learning_rate), number(one.max_grad_norm, missing="none"))
+        (one.name, number(one.learning_rate), number(one.max_grad_norm, missing=tr("none")))
         for one in settings.candidates
     ]
     lines = [
-        f"Model     {_source(settings)}{size}",
-        f"Training  {settings.optimizer} in {settings.dtype} on {settings.device}, "
-        f"seed {settings.seed}",
-        f"Batches   {settings.batch_size} x {settings.seq_len} tokens from {prompts}",
-        f"Updates   {settings.repeat_steps} measured; then {settings.warmup_steps} to warm up "
-        f"(undone) and the same {settings.repeat_steps} timed",
-        f"Result    {path}",
+        tr("Model     {model}", model=model),
+        tr(
+            "Training  {optimizer} in {dtype} on {device}, seed {seed}",
+            optimizer=settings.optimizer,
+            dtype=settings.dtype,
+            device=settings.device,
+            seed=settings.seed,
+        ),
+        tr(
+            "Batches   {rows} x {length} tokens from {used} of {given} prompts",
+            rows=settings.batch_size,
+            length=settings.seq_len,
+            used=len(settings.used_prompts),
+            given=len(settings.prompts),
+        ),
+        tr(
+            "Updates   {count} measured; then {warmup} to warm up (undone) "
+            "and the same {count} timed",
+            count=settings.repeat_steps,
+            warmup=settings.warmup_steps,
+        ),
+        tr("Result    {path}", path=path),
         "",
-        table(("candidate", "learning rate", "limit"), candidates),
+        table((tr("candidate"), tr("learning rate"), tr("limit")), candidates),
         "",
         _describe_memory(estimate, settings),
     ]
-    warnings = [f"Warning: {warning}" for warning in _warnings(settings, path, estimate, resume)]
+    warnings = [
+        tr("Warning: {warning}", warning=warning)
+        for warning in _warnings(settings, path, estimate, resume)
+    ]
     return "\n".join(lines + _download_note(settings) + warnings)
 
 
@@ -91,19 +113,29 @@ def _download_note(settings: BenchmarkSettings) -> list[str]:
     try:
         require_cached_if_offline(settings)
     except UserError as missing:
-        return [f"Note: {missing}"]
+        return [tr("Note: {note}", note=missing)]
     return []
 
 
 def _source(settings: BenchmarkSettings) -> str:
     if settings.model_id == TINY:
-        return f"{TINY} (built in, random weights)"
+        return tr("{model} (built in, random weights)", model=TINY)
     if settings.random_init:
-        return f"the shape of {settings.model_id} with random weights, not the pretrained model"
+        return tr(
+            "the shape of {model} with random weights, not the pretrained model",
+            model=settings.model_id,
+        )
     if settings.folder:
-        return f"the folder {settings.folder}"
-    origin = "the local cache only" if is_offline(settings) else settings.endpoint or "the hub"
-    return f"{settings.model_id} at {settings.revision}, from {origin}"
+        return tr("the folder {folder}", folder=settings.folder)
+    origin = (
+        tr("the local cache only") if is_offline(settings) else settings.endpoint or tr("the hub")
+    )
+    return tr(
+        "{model} at {revision}, from {origin}",
+        model=settings.model_id,
+        revision=settings.revision,
+        origin=origin,
+    )
 
 
 def _describe_memory(estimate: MemoryEstimate | None, settings: BenchmarkSettings) -> str:
@@ -111,15 +143,17 @@ def _describe_memory(estimate: MemoryEstimate | None, settings: BenchmarkSetting
         # Weights, gradients, the optimizer's state, and on the CPU the starting weights.
         copies = 2 + 2 * (settings.optimizer == "adamw") + (not settings.on_cuda)
         each = copies * DTYPE_BYTES[settings.dtype] * 10**9 / MIB
-        return (
-            f"Memory estimate: {each:,.0f} MiB for each billion parameters, plus activations. "
-            "The model's size is not known until it is downloaded."
+        return tr(
+            "Memory estimate: {size:,.0f} MiB for each billion parameters, plus activations. "
+            "The model's size is not known until it is downloaded.",
+            size=each,
         )
-    parts = {**estimate.parts, f"total on {settings.device}": estimate.total}
+    parts = {tr(name): size for name, size in estimate.parts.items()}
+    parts[tr("total on {device}", device=settings.device)] = estimate.total
     if estimate.host_bytes:
-        parts[f"{_STARTING_WEIGHTS}, on the host"] = estimate.host_bytes
+        parts[tr("copy of the starting weights, on the host")] = estimate.host_bytes
     rows = [(name, f"{size / MIB:,.1f}") for name, size in parts.items() if size]
-    return table(("memory estimate", "MiB"), rows)
+    return table((tr("memory estimate"), "MiB"), rows)
 
 
 def _warnings(
@@ -130,12 +164,21 @@ def _warnings(
         if not (resume and load_matching_result(settings, path)):
             require_free(path)
     except UserError as refusal:
-        warnings.append(f"a real run would be refused: {refusal}")
+        warnings.append(tr("a real run would be refused: {refusal}", refusal=refusal))
     device = torch.device(settings.device)
     if settings.on_cuda and (device.index or 0) >= torch.cuda.device_count():
         warnings.append(
-            f"this machine has no {settings.device} device, so only the CPU can run it."
+            tr(
+                "this machine has no {device} device, so only the CPU can run it.",
+                device=settings.device,
+            )
         )
     elif estimate and (memory := total_memory(device)) and estimate.total > memory:
-        warnings.append(f"{settings.device} has only {memory / MIB:,.0f} MiB of memory.")
+        warnings.append(
+            tr(
+                "{device} has only {size:,.0f} MiB of memory.",
+                device=settings.device,
+                size=memory / MIB,
+            )
+        )
     return warnings

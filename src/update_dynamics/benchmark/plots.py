@@ -10,20 +10,30 @@ from matplotlib.ticker import MaxNLocator
 
 from .._figures import GREY, PALETTE, new_figure
 from .._tables import printable
+from ..locale import ENGLISH, Translator, current_language, translatable, using_language
+from ..locale.fonts import chinese_font
 from .comparison import model_name
 from .report import why_nothing_to_compare
 from .results import Result, completed_metrics, is_number
 
+tr = Translator(__file__)
+
 # A panel's title, its key in each update, and the summary drawn for files that have no updates.
 _PANELS = (
-    ("Gradient norm before clipping", "gradient_norm", "gradient_norm_median"),
-    ("Change of the weights", "parameter_delta_norm", "parameter_delta_norm_median"),
-    ("Training loss", "loss", "loss_end"),
+    (translatable("Gradient norm before clipping"), "gradient_norm", "gradient_norm_median"),
+    (translatable("Change of the weights"), "parameter_delta_norm", "parameter_delta_norm_median"),
+    (translatable("Training loss"), "loss", "loss_end"),
 )
 
 
 def plot_result(result: Result) -> Figure:
     """Draw the candidates that may be compared, and name those that are left out."""
+    # Not `tr.label` alone: the figure also holds sentences that it shares with the report.
+    with using_language(current_language() if chinese_font() else ENGLISH):
+        return _plot(result)
+
+
+def _plot(result: Result) -> Figure:
     compared = completed_metrics(result)
     if not compared:
         return _notice(result)
@@ -32,15 +42,20 @@ def plot_result(result: Result) -> Figure:
     colours = [colour for colour, _ in zip(cycle(PALETTE), compared, strict=False)]
     for panel, (title, key, summary) in zip(panels, _PANELS, strict=True):
         if all(metrics.get("updates") for metrics in compared):
-            panel.set(title=title, xlabel="update")
+            panel.set(title=tr.label(title), xlabel=tr.label("update"))
             drawn = _draw_updates(panel, compared, key)
         else:
-            panel.set_title(f"{title} ({summary.rpartition('_')[2]})")
+            is_median = summary.endswith("_median")
+            panel.set_title(
+                tr.label(
+                    "{title} (median)" if is_median else "{title} (end)", title=tr.label(title)
+                )
+            )
             drawn = _draw_bars(panel, compared, summary, colours)
         positive = [value for value in drawn if value > 0]
         if positive and max(positive) > 10 * min(positive):
             panel.set_yscale("log")
-    held_out.set_title("Held-out loss after training")
+    held_out.set_title(tr.label("Held-out loss after training"))
     _draw_held_out(held_out, compared, colours)
     handles = panels[0].lines or panels[0].patches
     legend = figure.legend(
@@ -66,10 +81,12 @@ def _notice(result: Result) -> Figure:
 
 
 def _title(result: Result, compared: list[dict[str, Any]]) -> str:
-    title = printable(f"{result['run_label']}: {model_name(result['workload'])}")
+    model = model_name(result["workload"])
+    title = printable(tr.label("{label}: {name}", label=result["run_label"], name=model))
     names = {metrics["name"] for metrics in compared}
     left_out = [one["name"] for one in result["workload"]["candidates"] if one["name"] not in names]
-    return f"{title}\nleft out: {printable(', '.join(left_out))}" if left_out else title
+    remark = tr.label("left out: {names}", names=printable(tr.label(", ").join(left_out)))
+    return f"{title}\n{remark}" if left_out else title
 
 
 def _values(rows: list[dict[str, Any]], key: str) -> list[float]:
@@ -100,9 +117,10 @@ def _draw_bars(
 def _draw_held_out(panel: Axes, compared: list[dict[str, Any]], colours: list[str]) -> None:
     before = _values(compared, "held_out_loss_before")
     if not any(map(is_number, before)):
-        panel.text(0.5, 0.5, "not measured", ha="center", color=GREY, transform=panel.transAxes)
+        remark = tr.label("not measured")
+        panel.text(0.5, 0.5, remark, ha="center", color=GREY, transform=panel.transAxes)
         panel.set(xticks=[], yticks=[])
         return
     _draw_bars(panel, compared, "held_out_loss_after", colours)
     panel.axhline(before[0], color=GREY, linestyle="--", linewidth=1)
-    panel.set_xlabel(f"dashed: {before[0]:.4g} before training")
+    panel.set_xlabel(tr.label("dashed: {loss:.4g} before training", loss=before[0]))

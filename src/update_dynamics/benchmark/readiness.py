@@ -10,7 +10,10 @@ from importlib.metadata import PackageNotFoundError, version
 from packaging.version import Version
 
 from .._errors import UserError
+from ..locale import Translator
 from .settings import require_choice
+
+tr = Translator(__file__)
 
 BASE_CPU, TRAIN_CPU, TRAIN_CUDA = "BASE-CPU", "TRAIN-CPU", "TRAIN-CUDA-MECHANISM"
 FLOORS = {"torch": "2.10", "transformers": "5.15"}
@@ -19,11 +22,6 @@ _TRAINING = ("torch", "transformers", "matplotlib")
 # No front end such as JupyterLab: hosted notebooks and editors bring their own.
 _NOTEBOOKS = ("pytest", "ipykernel", "nbformat", "jupytext")
 _PACKAGES = {BASE_CPU: _TRAINING + _NOTEBOOKS, TRAIN_CPU: _TRAINING, TRAIN_CUDA: _TRAINING}
-_GET_A_HOSTED_GPU = (
-    "choose a GPU in Colab (Runtime > Change runtime type), Kaggle (Settings > Accelerator) "
-    "or ModelScope (start a GPU instance)"
-)
-_USE_THE_CPU = 'run on the CPU: --device cpu, or RUN_MODE = "real_cpu" in the notebook'
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,9 @@ class Check:
 
 def check_profile(profile: str, cuda_device: str = "cuda") -> list[Check]:
     """Check the packages and, once they are there, take a real update. Downloads nothing."""
-    require_choice("the profile", profile, _PACKAGES)
-    checks = [Check("python", True, f"{platform.python_version()} at {sys.executable}")]
+    require_choice(tr("the profile"), profile, _PACKAGES)
+    python = tr("{version} at {path}", version=platform.python_version(), path=sys.executable)
+    checks = [Check("python", True, python)]
     checks += map(_package, _PACKAGES[profile])
     for name, run_check in _practical_checks(profile, cuda_device):
         if not all(check.ok for check in checks if check.name not in _NOTEBOOKS):
@@ -46,7 +45,7 @@ def check_profile(profile: str, cuda_device: str = "cuda") -> list[Check]:
             checks.append(run_check())
         except Exception as error:  # A broken installation can raise anything.
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
-            fix = "reinstall torch and transformers, as builds that suit this machine"
+            fix = tr("reinstall torch and transformers, as builds that suit this machine")
             checks.append(Check(name, False, reason, fix))
     return checks
 
@@ -54,11 +53,23 @@ def check_profile(profile: str, cuda_device: str = "cuda") -> list[Check]:
 def require_cuda(device: str) -> None:
     """Refuse to go on unless the profile TRAIN-CUDA-MECHANISM is ok on this device."""
     if missing := _missing_gpu(device):
-        raise UserError(f"no GPU was found: {missing.detail}.\nTo fix it, {missing.fix}.")
+        raise UserError(
+            tr(
+                "no GPU was found: {detail}.\nTo fix it, {fix}.",
+                detail=missing.detail,
+                fix=missing.fix,
+            )
+        )
     for check in check_profile(TRAIN_CUDA, device):
         if not check.ok:
             raise UserError(
-                f"cannot run on {device} ({check.name}: {check.detail}).\nTo fix it, {check.fix}."
+                tr(
+                    "cannot run on {device} ({name}: {detail}).\nTo fix it, {fix}.",
+                    device=device,
+                    name=check.name,
+                    detail=check.detail,
+                    fix=check.fix,
+                )
             )
 
 
@@ -74,14 +85,16 @@ def _practical_checks(profile: str, cuda_device: str) -> Iterator[tuple[str, Cal
 
 def _package(name: str) -> Check:
     floor = FLOORS.get(name)
-    fix = f'run: python -m pip install "{name}>={floor}"' if floor else None
+    requirement = f'"{name}>={floor}"' if floor else name
+    fix = tr("run: python -m pip install {requirement}", requirement=requirement)
     try:
         installed = version(name)
     except PackageNotFoundError:
-        return Check(name, False, "not installed", fix or f"run: python -m pip install {name}")
+        return Check(name, False, tr("not installed"), fix)
     # Only the release numbers count, so that a vendor's 2.10.0a0 build passes for 2.10.
     if floor and Version(installed).release < Version(floor).release:
-        return Check(name, False, f"{installed} is older than {floor}", fix)
+        detail = tr("{installed} is older than {floor}", installed=installed, floor=floor)
+        return Check(name, False, detail, fix)
     return Check(name, True, installed)
 
 
@@ -91,27 +104,33 @@ def _autograd() -> Check:
     x = torch.tensor(3.0, requires_grad=True)
     (slope,) = torch.autograd.grad(x * x, x)
     if slope.item() != 6:
-        raise ArithmeticError(f"the slope of x*x at 3 came out as {slope.item()}")
-    return Check("autograd", True, "took a gradient on the CPU")
+        raise ArithmeticError(tr("the slope of x*x at 3 came out as {slope}", slope=slope.item()))
+    return Check("autograd", True, tr("took a gradient on the CPU"))
 
 
 def _missing_gpu(device: str) -> Check | None:
     import torch
 
     if not torch.backends.cuda.is_built():
-        fix = _gpu_remedies("install a CUDA build of torch")
-        return Check("cuda", False, f"torch {torch.__version__} was built without CUDA", fix)
+        fix = _gpu_remedies(tr("install a CUDA build of torch"))
+        detail = tr("torch {version} was built without CUDA", version=torch.__version__)
+        return Check("cuda", False, detail, fix)
     if not torch.cuda.is_available():
-        fix = _gpu_remedies("check nvidia-smi and CUDA_VISIBLE_DEVICES")
-        return Check("cuda", False, "torch sees no CUDA device", fix)
+        fix = _gpu_remedies(tr("check nvidia-smi and CUDA_VISIBLE_DEVICES"))
+        return Check("cuda", False, tr("torch sees no CUDA device"), fix)
     if (torch.device(device).index or 0) >= (count := torch.cuda.device_count()):
-        fix = f"choose a device from cuda:0 to cuda:{count - 1}"
-        return Check("cuda", False, f"there is no {device}", fix)
+        fix = tr("choose a device from cuda:0 to cuda:{last}", last=count - 1)
+        return Check("cuda", False, tr("there is no {device}", device=device), fix)
     return None
 
 
 def _gpu_remedies(on_own_machine: str) -> str:
-    return f"{_GET_A_HOSTED_GPU}; with your own NVIDIA GPU, {on_own_machine}; or {_USE_THE_CPU}"
+    return tr(
+        "choose a GPU in Colab (Runtime > Change runtime type), Kaggle (Settings > Accelerator) "
+        "or ModelScope (start a GPU instance); with your own NVIDIA GPU, {remedy}; "
+        'or run on the CPU: --device cpu, or RUN_MODE = "real_cpu" in the notebook',
+        remedy=on_own_machine,
+    )
 
 
 def _cuda(device: str) -> Check:
@@ -121,7 +140,8 @@ def _cuda(device: str) -> Check:
         return missing
     free, total = (size / 2**30 for size in torch.cuda.mem_get_info(device))
     name = torch.cuda.get_device_name(device)
-    return Check("cuda", True, f"{name}, {free:.1f} of {total:.1f} GiB free")
+    detail = tr("{name}, {free:.1f} of {total:.1f} GiB free", name=name, free=free, total=total)
+    return Check("cuda", True, detail)
 
 
 def _update(device: str) -> Check:
@@ -140,5 +160,6 @@ def _update(device: str) -> Check:
         loss.backward()
         record = monitor.step(loss)
     if not (record.finite and record.parameter_delta_norm):
-        raise ArithmeticError(f"a trial update ended as {record.state}")
-    return Check("update", True, f"measured one update of a small Llama on {device}")
+        raise ArithmeticError(tr("a trial update ended as {state}", state=record.state))
+    detail = tr("measured one update of a small Llama on {device}", device=device)
+    return Check("update", True, detail)

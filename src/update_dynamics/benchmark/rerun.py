@@ -6,12 +6,15 @@ from typing import Any
 
 from .._errors import UserError
 from .._tables import printable
-from .comparison import compare_conditions
+from ..locale import Translator
+from .comparison import compare_conditions, shown_values
 from .inputs import describe_held_out
 from .models import folder_digest
 from .report import contrast
 from .results import Result, load_result
 from .settings import BenchmarkSettings
+
+tr = Translator(__file__)
 
 
 def requested_workload(settings: BenchmarkSettings) -> dict[str, Any]:
@@ -37,7 +40,14 @@ def load_matching_result(settings: BenchmarkSettings, path: Path) -> Result | No
     stored = load_result(path)
     recorded = stored["workload"] | {"run_mode": stored["run_mode"]}
     pairs = {key: (recorded.get(key), value) for key, value in _requested(settings).items()}
-    _refuse_differences(stored, pairs, "was run with other settings")
+    if changes := _changes(pairs):
+        raise _refusal(
+            tr(
+                "the result {label!r} was run with other settings: {changes}.",
+                label=stored["run_label"],
+                changes=changes,
+            )
+        )
     return stored
 
 
@@ -45,8 +55,17 @@ def require_same_conditions(stored: Result, new: Result) -> None:
     """Refuse to finish an interrupted run with other weights or on other hardware."""
     # `new` has no metrics yet, and they hold one of the conditions.
     differences = compare_conditions(stored, new | {"metrics": stored["metrics"]})
-    pairs = {key: pair for one in differences for key, pair in one.values.items()}
-    _refuse_differences(stored, pairs, "stopped early, and cannot be finished here")
+    pairs = {
+        key: pair for one in differences for key, pair in shown_values(one, stored, new).items()
+    }
+    if changes := _changes(pairs):
+        raise _refusal(
+            tr(
+                "the result {label!r} stopped early, and cannot be finished here: {changes}.",
+                label=stored["run_label"],
+                changes=changes,
+            )
+        )
 
 
 def _requested(settings: BenchmarkSettings) -> dict[str, Any]:
@@ -63,18 +82,25 @@ def _requested(settings: BenchmarkSettings) -> dict[str, Any]:
     return requested
 
 
-def _refuse_differences(stored: Result, pairs: dict[str, tuple[Any, Any]], problem: str) -> None:
+def _changes(pairs: dict[str, tuple[Any, Any]]) -> str:
     changes = []
     for key, (before, now) in pairs.items():
         if before == now:
             continue
         if key == "candidates":
             before, now = ([_as_tuple(one) for one in side] for side in (before, now))
-        name = "the model's files (sha256)" if key == "weights_sha256" else key
-        changes.append("{} was {}, now {}".format(name, *contrast(before, now)))
-    if changes:
-        cause = printable(f"the result {stored['run_label']!r} {problem}: {'; '.join(changes)}.")
-        raise UserError(f"{cause}\nResults are never overwritten, so choose a new label.")
+        before, now = contrast(before, now)
+        changes.append(
+            tr("the model's files (sha256) was {before}, now {now}", before=before, now=now)
+            if key == "weights_sha256"
+            else tr("{key} was {before}, now {now}", key=key, before=before, now=now)
+        )
+    return tr("; ").join(changes)
+
+
+def _refusal(cause: str) -> UserError:
+    remedy = tr("Results are never overwritten, so choose a new label.")
+    return UserError(f"{printable(cause)}\n{remedy}")
 
 
 def _as_tuple(candidate: dict[str, Any]) -> tuple[Any, ...]:

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any, Required, TypedDict, TypeGuard
 
 from .._errors import UserError
+from ..locale import Translator, translatable
 from .locations import find_result
 from .validation import find_type_error
+
+tr = Translator(__file__)
 
 Result = dict[str, Any]
 
@@ -18,7 +21,9 @@ FIXED_VALUES = {
     "evidence_level": "local_mechanism_benchmark",
     "decision": "observe_with_independent_evaluation",
 }
-COMPLETED, NON_FINITE, OUT_OF_MEMORY = "completed", "non_finite", "out_of_memory"
+COMPLETED = translatable("completed")
+NON_FINITE = translatable("non_finite")
+OUT_OF_MEMORY = translatable("out_of_memory")
 WHOLE_MODEL = "*"
 MAX_RESULT_BYTES = 256 * 2**20
 
@@ -97,21 +102,44 @@ def load_result(name: str | Path, results_dir: str | Path | None = None) -> Resu
     """Read a result by its path or its label. Needs neither torch nor the model."""
     path = find_result(name, results_dir)
     if path.stat().st_size > MAX_RESULT_BYTES:
-        raise UserError(f"{path} is over {MAX_RESULT_BYTES >> 20} MiB, so it is not a result.")
+        raise UserError(
+            tr(
+                "{path} is over {size} MiB, so it is not a result.",
+                path=path,
+                size=MAX_RESULT_BYTES >> 20,
+            )
+        )
     try:
         result = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not JSON ({error}). Give a file that `bench` wrote.") from None
+        raise UserError(
+            tr(
+                "{path} is not JSON ({error}). Give a file that `bench` wrote.",
+                path=path,
+                error=error,
+            )
+        ) from None
     version = result.get("schema_version") if isinstance(result, dict) else None
     if version != FIXED_VALUES["schema_version"]:
         raise UserError(
-            f"{path} has schema_version {version!r}, not {FIXED_VALUES['schema_version']!r}. "
-            "Give a file that `bench` wrote, or upgrade update-dynamics."
+            tr(
+                "{path} has schema_version {version!r}, not {wanted!r}. "
+                "Give a file that `bench` wrote, or upgrade update-dynamics.",
+                path=path,
+                version=version,
+                wanted=FIXED_VALUES["schema_version"],
+            )
         )
     for place, schema, values in _sections(result):
         if fault := find_type_error(schema, values):
             raise UserError(
-                f"{path} is damaged in {place}. {fault}.\nRestore it, or run the benchmark again."
+                tr(
+                    "{path} is damaged in {place}. {fault}.\n"
+                    "Restore it, or run the benchmark again.",
+                    path=path,
+                    place=place,
+                    fault=fault,
+                )
             )
     return result
 
@@ -137,7 +165,7 @@ def remaining_candidates(result: Result) -> list[str]:
 
 def _sections(result: Result) -> Iterator[tuple[str, Any, dict[str, Any]]]:
     """Each object with its schema. Lazy, so that a parent is checked before it is looked into."""
-    yield "its top level", _TopLevel, result
+    yield tr("its top level"), _TopLevel, result
     yield "workload", _Workload, result["workload"]
     for index, candidate in enumerate(result["workload"]["candidates"]):
         yield f"workload.candidates[{index}]", _Candidate, candidate

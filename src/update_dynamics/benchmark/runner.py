@@ -10,6 +10,7 @@ import torch
 
 from .._errors import UserError
 from .._storage import write_json
+from ..locale import Translator, translatable
 from .devices import describe_hardware, is_out_of_memory
 from .engine import CandidateTrainer
 from .inputs import make_inputs
@@ -19,6 +20,14 @@ from .readiness import TRAIN_CPU, TRAIN_CUDA, require_cuda
 from .rerun import load_matching_result, requested_workload, require_same_conditions
 from .results import FIXED_VALUES, Result, is_number, remaining_candidates
 from .settings import BenchmarkSettings
+
+tr = Translator(__file__)
+
+_COMMIT_SOURCES = {
+    "hub": translatable("the hub"),
+    "mirror": translatable("the mirror"),
+    "local_cache": translatable("the local cache"),
+}
 
 
 def _to_stderr(text: str) -> None:
@@ -46,15 +55,24 @@ def run_benchmark(
         require_free(path)
     elif not remaining_candidates(stored):
         return path
-    show(f"{'Building' if settings.built_in else 'Loading'} {settings.model_id}\n")
+    show(
+        tr(
+            "Building {model}\n" if settings.built_in else "Loading {model}\n",
+            model=settings.model_id,
+        )
+    )
     try:
         trainer, workload = _prepare(settings, show)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
         raise UserError(
-            f"{settings.model_id} does not fit in the memory of {settings.device}. "
-            "Choose a smaller model, a shorter length or a 16-bit dtype."
+            tr(
+                "{model} does not fit in the memory of {device}. "
+                "Choose a smaller model, a shorter length or a 16-bit dtype.",
+                model=settings.model_id,
+                device=settings.device,
+            )
         ) from None
     result = _empty_result(settings, label, workload)
     if stored is not None:
@@ -63,13 +81,13 @@ def run_benchmark(
     for number, candidate in enumerate(settings.candidates, start=1):
         if candidate.name not in remaining_candidates(result):
             continue
-        show(f"[{number}/{len(settings.candidates)}] {candidate.name}:")
+        show(f"[{number}/{len(settings.candidates)}] " + tr("{name}:", name=candidate.name))
         result["metrics"].append(trainer.run(candidate))
         result["complete"] = not remaining_candidates(result)
         if number == 1 and stored is None:
             require_free(path)  # Another run may have taken the label in the meantime.
         write_json(path, result)
-        show(f" {result['metrics'][-1]['status']}\n")
+        show(f" {tr(result['metrics'][-1]['status'])}\n")
     return path
 
 
@@ -78,13 +96,20 @@ def _prepare(
 ) -> tuple[CandidateTrainer, dict[str, Any]]:
     loaded = load_model(settings)
     if commit := loaded.identity["resolved_commit"]:
-        source = loaded.identity["revision_resolution_source"].replace("_", " ")
-        show(f"{settings.revision} is commit {commit}, according to the {source}\n")
+        source = tr(_COMMIT_SOURCES[loaded.identity["revision_resolution_source"]])
+        show(
+            tr(
+                "{revision} is commit {commit}, according to {source}\n",
+                revision=settings.revision,
+                commit=commit,
+                source=source,
+            )
+        )
     vocabulary = loaded.model.config.get_text_config().vocab_size
     inputs = make_inputs(settings, loaded.encode, vocabulary)
     trainer = CandidateTrainer(loaded.model, inputs, settings, show)
     if not is_number(trainer.held_out_loss_before):
-        show("The model's loss is not finite even before training.\n")
+        show(tr("The model's loss is not finite even before training.\n"))
     return trainer, {
         **loaded.identity,
         "parameter_count": sum(parameter.numel() for parameter in loaded.model.parameters()),

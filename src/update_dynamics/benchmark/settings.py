@@ -9,8 +9,12 @@ from typing import TypedDict, get_type_hints
 
 from .._errors import UserError
 from ..experiment.pretraining.text import read_texts as read_texts
+from ..locale import Translator
 from .locations import require_name
 from .validation import find_type_error
+from .wording import RANDOM_SHAPE
+
+tr = Translator(__file__)
 
 QWEN = "Qwen/Qwen2.5-0.5B"
 SMALLER_MODEL = "HuggingFaceTB/SmolLM2-135M"
@@ -34,7 +38,14 @@ _RANGES = {
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not (isinstance(value, str) and value in choices):
-        raise UserError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+        raise UserError(
+            tr(
+                "{name} must be one of {choices}; got {value!r}.",
+                name=name,
+                choices=tr(", ").join(choices),
+                value=value,
+            )
+        )
 
 
 def _is_positive(value: object) -> bool:
@@ -50,16 +61,23 @@ class Candidate:
     max_grad_norm: float | None = None
 
     def __post_init__(self) -> None:
-        require_name("candidate name", self.name)
+        require_name(tr("candidate name"), self.name)
         if not _is_positive(self.learning_rate):
             raise UserError(
-                f"{self.name}: the learning rate must be a finite number above 0, "
-                f"got {self.learning_rate!r}."
+                tr(
+                    "{name}: the learning rate must be a finite number above 0, got {value!r}.",
+                    name=self.name,
+                    value=self.learning_rate,
+                )
             )
         if self.max_grad_norm is not None and not _is_positive(self.max_grad_norm):
             raise UserError(
-                f"{self.name}: the limit must be a finite number above 0, or none for no clipping, "
-                f"got {self.max_grad_norm!r}."
+                tr(
+                    "{name}: the limit must be a finite number above 0, or none for no clipping, "
+                    "got {value!r}.",
+                    name=self.name,
+                    value=self.max_grad_norm,
+                )
             )
 
     @classmethod
@@ -71,8 +89,11 @@ class Candidate:
             values = float(rate), None if limit.lower() in ("", "none") else float(limit)
         except ValueError:
             raise UserError(
-                f"cannot read the candidate {text!r}. "
-                "Write NAME:RATE:LIMIT, such as gentle:5e-4:1.0 or bold:2e-3:none."
+                tr(
+                    "cannot read the candidate {text!r}. "
+                    "Write NAME:RATE:LIMIT, such as gentle:5e-4:1.0 or bold:2e-3:none.",
+                    text=text,
+                )
             ) from None
         return cls(name, *values)
 
@@ -113,23 +134,35 @@ class BenchmarkSettings:
     def __post_init__(self) -> None:
         # A torch.device is as good as its name.
         if error := find_type_error(_SettingTypes, vars(self) | {"device": str(self.device)}):
-            raise UserError(f"a setting has the wrong type. {error}.")
+            raise UserError(tr("a setting has the wrong type. {error}.", error=error))
         self._check_model()
         if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", str(self.device)):
-            raise UserError(f"the device must be cpu, cuda or cuda:N; got {self.device!r}.")
-        require_choice("the dtype", self.dtype, DTYPE_BYTES)
-        require_choice("the optimizer", self.optimizer, OPTIMIZERS)
+            raise UserError(
+                tr("the device must be cpu, cuda or cuda:N; got {value!r}.", value=self.device)
+            )
+        require_choice(tr("the dtype"), self.dtype, DTYPE_BYTES)
+        require_choice(tr("the optimizer"), self.optimizer, OPTIMIZERS)
         for name, (low, high) in _RANGES.items():
             if not low <= (value := getattr(self, name)) <= high:
-                raise UserError(f"{name} must be a whole number in {low}..{high}; got {value!r}.")
+                raise UserError(
+                    tr(
+                        "{name} must be a whole number in {low}..{high}; got {value!r}.",
+                        name=name,
+                        low=low,
+                        high=high,
+                        value=value,
+                    )
+                )
         _require_texts("prompts", self.prompts)
         if self.held_out is not None:
             _require_texts("held_out", self.held_out)
         if not self.candidates:
-            raise UserError("give a list of at least one Candidate(name, rate, limit).")
+            raise UserError(tr("give a list of at least one Candidate(name, rate, limit)."))
         names = [candidate.name for candidate in self.candidates]
         if repeated := {name for name in names if names.count(name) > 1}:
-            raise UserError(f"two candidates are named {min(repeated)}. Give each its own name.")
+            raise UserError(
+                tr("two candidates are named {name}. Give each its own name.", name=min(repeated))
+            )
 
     @property
     def on_cuda(self) -> bool:
@@ -143,7 +176,7 @@ class BenchmarkSettings:
     def model_name(self) -> str:
         """The model as a result names it."""
         has_qwen_shape = self.random_init and self.model_id != TINY
-        return f"{QWEN} shape, random weights" if has_qwen_shape else self.model_id
+        return RANDOM_SHAPE.format(model=QWEN) if has_qwen_shape else self.model_id
 
     @property
     def built_in(self) -> bool:
@@ -163,19 +196,30 @@ class BenchmarkSettings:
 
     def _check_model(self) -> None:
         if not (self.model_id.strip() and self.revision.strip()):
-            raise UserError("model_id and revision cannot be empty.")
+            raise UserError(tr("model_id and revision cannot be empty."))
         if self.endpoint is not None and not re.fullmatch(r"https?://[^\s/]\S*", self.endpoint):
             raise UserError(
-                f"the endpoint must be an address that starts with https://; got {self.endpoint!r}."
+                tr(
+                    "the endpoint must be an address that starts with https://; got {value!r}.",
+                    value=self.endpoint,
+                )
             )
         if self.random_init and self.model_id not in (QWEN, TINY):
-            raise UserError(f"random init builds the shape of {QWEN} only. Leave the model out.")
+            raise UserError(
+                tr("random init builds the shape of {model} only. Leave the model out.", model=QWEN)
+            )
         if self.built_in or self.folder:
             if self.revision != "main":
-                raise UserError("only a model from the hub has revisions. Leave the revision out.")
+                raise UserError(
+                    tr("only a model from the hub has revisions. Leave the revision out.")
+                )
         elif not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", self.model_id, re.ASCII):
             raise UserError(
-                f"{self.model_id!r} is neither a folder nor a hub name such as {SMALLER_MODEL}."
+                tr(
+                    "{model!r} is neither a folder nor a hub name such as {example}.",
+                    model=self.model_id,
+                    example=SMALLER_MODEL,
+                )
             )
 
 
@@ -184,6 +228,10 @@ _SettingTypes = TypedDict("_SettingTypes", get_type_hints(BenchmarkSettings))  #
 
 def _require_texts(name: str, texts: Sequence[str]) -> None:
     if isinstance(texts, str) or not texts or not all(text.strip() for text in texts):
-        raise UserError(f"{name} must be a list of at least one string, none of them blank.")
+        raise UserError(
+            tr("{name} must be a list of at least one string, none of them blank.", name=name)
+        )
     if any(re.search("[\ud800-\udfff]", text) for text in texts):
-        raise UserError(f"{name} must be valid Unicode. Check the terminal's encoding.")
+        raise UserError(
+            tr("{name} must be valid Unicode. Check the terminal's encoding.", name=name)
+        )

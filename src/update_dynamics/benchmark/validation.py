@@ -4,6 +4,19 @@ from collections.abc import Mapping
 from textwrap import shorten
 from typing import Any
 
+from ..locale import translatable
+from .wording import translate_written
+
+# The validator's usual complaints. Any other is shown in its own words.
+_COMPLAINTS = (
+    translatable("Field '{field}' expected {wanted}, got {got} (value: {value})"),
+    translatable("Field '{field}' expected a {wanted}, got {got}"),
+    translatable("Field '{field}' with value {value} doesn't match any type in {wanted}"),
+    translatable("Field '{field}' is required but missing"),
+    translatable("Invalid item at index {index} in sequence '{field}'"),
+    translatable("Invalid item at index {index} in list '{field}'"),
+)
+
 
 def find_type_error(schema: Any, values: Mapping[str, Any]) -> str | None:
     """The first way in which `values` breaks the TypedDict `schema`. Other keys are allowed."""
@@ -16,5 +29,6 @@ def find_type_error(schema: Any, values: Mapping[str, Any]) -> str | None:
         validate_typed_dict(schema, known)
     except StrictDataclassError as error:
         # For a union, the message goes on to repeat itself for each member.
-        return shorten(str(error.__cause__).partition(". Errors:")[0], 160).removesuffix(".")
+        complaint = shorten(str(error.__cause__).partition(". Errors:")[0], 160)
+        return translate_written(complaint.removesuffix("."), _COMPLAINTS)
     return None

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from update_dynamics._figures import new_figure
@@ -10,10 +10,19 @@ from update_dynamics.benchmark import compare_conditions, load_result, report
 from update_dynamics.benchmark.locations import SHIPPED_FOLDER, SHIPPED_LABEL, result_path
 from update_dynamics.benchmark.plots import plot_result
 from update_dynamics.benchmark.results import NON_FINITE, OUT_OF_MEMORY, Result, completed_metrics
-from update_dynamics.course.notebook import demo, demo_text, show_figure, show_note, show_table
+from update_dynamics.course.notebook import (
+    demo,
+    demo_labels,
+    demo_text,
+    show_figure,
+    show_note,
+    show_table,
+)
+from update_dynamics.locale import Translator
 
 from .fairness import plot_repeats as plot_repeats
 from .fairness import show_leftovers as show_leftovers
+from .printing import print_aligned
 from .running import file_errors_as_user_errors
 from .running import plan_experiment as plan_experiment
 from .running import run_and_store as run_and_store
@@ -23,7 +32,8 @@ from .simulated_cuda import CpuAsCuda as CpuAsCuda
 from .timing import compare_timers as compare_timers
 from .timing import plot_queue as plot_queue
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 
 
 def included_result() -> Result:
@@ -44,18 +54,18 @@ def open_result(label: str, results_dir: str | None) -> Result:
     return result
 
 
-def _whose(result: Result) -> str:
-    return TEXT["included_run" if result == included_result() else "your_run"]
+def _whose(result: Result, words: Mapping[str, str] = TEXT) -> str:
+    return words["included_run" if result == included_result() else "your_run"]
 
 
 def _print_beside_included(describe: Callable[[Result], str], result: Result) -> None:
     """The lesson's text is about the included run, so its table always stands above that text."""
     included = included_result()
     if result == included:
-        print(describe(result))
+        print_aligned(describe(result))
     else:
-        print(f"{TEXT['your_run']}\n{describe(result)}\n")
-        print(f"{TEXT['included_run']}\n{describe(included)}")
+        print_aligned(f"{TEXT['your_run']}\n{describe(result)}\n")
+        print_aligned(f"{TEXT['included_run']}\n{describe(included)}")
 
 
 def show_finiteness(result: Result) -> None:
@@ -79,16 +89,17 @@ def show_losses(result: Result) -> None:
 
 
 def show_comparison(first: Result, second: Result) -> None:
-    print(report.describe_comparison(first, second))
+    print_aligned(report.describe_comparison(first, second))
 
 
 def plot_puzzle() -> None:
     figure, axes = new_figure(width=7)
     for entry, marker in zip(included_result()["metrics"], "os^", strict=True):
         losses = [update["loss"] for update in entry["updates"]]
-        label = TEXT["puzzle_legend"].format(**entry)
+        limit = entry["max_grad_norm"] or tr.label("None")
+        label = LABELS["puzzle_legend"].format(**entry | {"max_grad_norm": limit})
         axes.plot(range(1, len(losses) + 1), losses, marker=marker, label=label)
-    axes.set(**TEXT["puzzle_axes"], ylim=(0, None))
+    axes.set(**LABELS["puzzle_axes"], ylim=(0, None))
     axes.legend(loc="lower left", frameon=False)
     show_figure(figure, TEXT["puzzle_alt"])
 
@@ -101,7 +112,7 @@ def plot_times(result: Result) -> None:
     for entry in timed:
         times = [update["step_ms"] for update in entry["updates"]]
         axes.plot(times, [entry["name"]] * len(times), "o", alpha=0.6)
-    axes.set(title=_whose(result), xlabel=TEXT["times"], ylim=(len(timed) - 0.5, -0.5))
+    axes.set(title=_whose(result, LABELS), xlabel=LABELS["times"], ylim=(len(timed) - 0.5, -0.5))
     axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
     show_figure(figure, TEXT["times_alt"])
 
@@ -141,7 +152,7 @@ def rank_with_failures(comparable_candidates: Callable[[Result], list[str]]) -> 
 @demo
 def compare_edited_copies(differing_conditions: Callable[..., set[str]]) -> None:
     def listed(names: Any) -> str:
-        return ", ".join(sorted(names)) or TEXT["comparable"]
+        return tr(", ").join(sorted(names)) or TEXT["comparable"]
 
     rows = []
     for edit, other in _edited_copies().items():

@@ -9,11 +9,13 @@ import torch
 
 from update_dynamics._figures import new_figure
 from update_dynamics.benchmark.settings import PROMPTS
-from update_dynamics.course.notebook import demo, demo_text, show_figure, show_table
+from update_dynamics.course.notebook import demo, demo_labels, demo_text, show_figure, show_table
 from update_dynamics.experiment.seeding import seeded
 from update_dynamics.experiment.tiny import text_batch, tiny_model
+from update_dynamics.locale import Translator
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 UPDATES, RATE, WILD_RATE, DROPOUT = 8, 2e-3, 1e12, 0.1
 WARM_UPS = (0, 0, 3)
 _CPU = torch.device("cpu")
@@ -39,20 +41,20 @@ def plot_repeats(run_candidate: Callable[..., list[dict]], train_step: TrainStep
         yours = [run_candidate(model, start, adamw, update, batches, n, 0) for n in WARM_UPS]
         wild = run_candidate(model, start, partial(adamw, WILD_RATE), update, batches, 1, 0)
     figure, panels = new_figure(1, 2, sharey=True)
-    for panel, title, runs in zip(panels, TEXT["repeats_titles"], (plain, yours), strict=True):
+    for panel, title, runs in zip(panels, LABELS["repeats_titles"], (plain, yours), strict=True):
         for number, (records, warmup) in enumerate(zip(runs, WARM_UPS, strict=True), start=1):
             panel.plot(
                 range(1, len(records) + 1),
                 [record["loss"] for record in records],
                 marker="o",
                 markersize=16 - 4 * number,  # Smaller each time, so that equal runs all show.
-                label=TEXT["repeats_legend"].format(number=number, warmup=warmup),
+                label=LABELS["repeats_legend"].format(number=number, warmup=warmup),
             )
-        panel.set(title=title, **TEXT["repeats_axes"])
+        panel.set(title=title, **LABELS["repeats_axes"])
         panel.label_outer()
     panels[1].legend(loc="lower left", frameon=False)
     show_figure(figure, TEXT["repeats_alt"])
-    last = ", ".join(f"{key} {value:.4g}" for key, value in wild[-1].items())
+    last = tr(", ").join(f"{key} {value:.4g}" for key, value in wild[-1].items())
     print(TEXT["stopped"].format(rate=WILD_RATE, kept=len(wild), planned=UPDATES, record=last))
 
 

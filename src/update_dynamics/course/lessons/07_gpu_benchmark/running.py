@@ -23,9 +23,14 @@ from update_dynamics.benchmark.rerun import load_matching_result
 from update_dynamics.benchmark.results import Result, remaining_candidates
 from update_dynamics.benchmark.runner import run_benchmark
 from update_dynamics.benchmark.settings import TINY, BenchmarkSettings, Candidate, require_choice
+from update_dynamics.benchmark.wording import translate_written
 from update_dynamics.course.notebook import demo_text, show_note, show_table
+from update_dynamics.locale import Translator
+
+from .printing import print_aligned
 
 TEXT = demo_text(__file__)
+tr = Translator(__file__)
 
 # For each candidate's name, its records and its held-out loss afterwards.
 Outcomes = dict[str, tuple[list[dict[str, Any]], float]]
@@ -81,7 +86,7 @@ def _endpoint_set_in_a_cell() -> str | None:
 @file_errors_as_user_errors()
 def run_and_store(plan: Plan) -> None:
     if plan.is_dry_run:
-        print(plan.describe(), flush=True)
+        print_aligned(plan.describe())
         show_note(TEXT["dry_run"][plan.settings.device])
         return
     stored = plan.stored_result()
@@ -89,9 +94,9 @@ def run_and_store(plan: Plan) -> None:
         show_note(TEXT["already_run"].format(label=plan.label))
         return
     require_cached_if_offline(plan.settings)
-    print(plan.describe(), flush=True)
+    print_aligned(plan.describe())
     if stored:
-        names = ", ".join(remaining_candidates(stored))
+        names = tr(", ").join(remaining_candidates(stored))
         show_note(TEXT["resuming"].format(label=plan.label, names=names))
     path = run_benchmark(plan.settings, plan.label, plan.results_dir, resume=True)
     print(TEXT["saved"].format(path=path))
@@ -109,7 +114,8 @@ def run_beside_library(experiment: Callable[..., Outcomes], plan: Plan) -> None:
     """Run the learner's experiment on the model of the stored run, or else both on `tiny`."""
     settings = plan.settings
     if stored := None if plan.is_dry_run else plan.stored_result():
-        print(TEXT["beside_real"].format(model=settings.model_name, device=settings.device))
+        model = translate_written(settings.model_name)
+        print(TEXT["beside_real"].format(model=model, device=settings.device))
         # The branch may have moved since the stored run.
         settings = replace(settings, revision=stored["workload"]["resolved_commit"] or "main")
     else:

@@ -6,11 +6,11 @@ from itertools import product
 from typing import Any
 
 from update_dynamics._figures import BLUE, GREY, ORANGE, RED, new_figure
-from update_dynamics.course.notebook import demo, demo_text, show_figure, show_table
+from update_dynamics.course.notebook import demo, demo_labels, demo_text, show_figure, show_table
 
 from .simulated_cuda import Kernel, SimulatedCuda
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
 LONG_KERNELS, SHORT_KERNELS = [Kernel(2, 10)] * 4, [Kernel(1, 0.25)] * 40
 EARLIER_MS = (0, 30)
 
@@ -23,7 +23,7 @@ def _busy_gpu(earlier_ms: float) -> SimulatedCuda:
 
 def plot_queue() -> None:
     figure, panels = new_figure(2, 1, height=3.8, sharex=True)
-    for panel, title, earlier_ms in zip(panels, TEXT["queue_titles"], EARLIER_MS, strict=True):
+    for panel, title, earlier_ms in zip(panels, LABELS["queue_titles"], EARLIER_MS, strict=True):
         cuda = _busy_gpu(earlier_ms)
         cuda.queue(LONG_KERNELS)
         for lane, (spans, colour) in enumerate([(cuda.launches, ORANGE), (cuda.runs, BLUE)]):
@@ -33,12 +33,12 @@ def plot_queue() -> None:
             panel.bar_label(bars, numbers, label_type="center", color="white" if lane else "black")
         if earlier_ms:
             bars = panel.barh(1, earlier_ms, 0.6, color=GREY, edgecolor="white")
-            panel.bar_label(bars, [TEXT["queue_earlier"]], label_type="center", color="white")
+            panel.bar_label(bars, [LABELS["queue_earlier"]], label_type="center", color="white")
         panel.axvline(cuda.now(), color=RED, linestyle="--")
-        panel.text(cuda.now() + 0.7, 0, TEXT["queue_returns"], color=RED, va="center")
-        panel.set_yticks([0, 1], TEXT["queue_lanes"])
+        panel.text(cuda.now() + 0.7, 0, LABELS["queue_returns"], color=RED, va="center")
+        panel.set_yticks([0, 1], LABELS["queue_lanes"])
         panel.set(title=title, ylim=(1.5, -0.5))
-    panels[1].set(xlabel=TEXT["queue_axis"], xlim=(0, 72))
+    panels[1].set(xlabel=LABELS["queue_axis"], xlim=(0, 72))
     show_figure(figure, TEXT["queue_alt"])
 
 

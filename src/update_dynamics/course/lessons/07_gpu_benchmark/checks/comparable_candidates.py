@@ -3,6 +3,9 @@ import math
 import pytest
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 MISSING = "(missing)"
 NUMBERS = ["loss_start", "loss_end", "parameter_delta_norm_median"]
@@ -18,12 +21,13 @@ class OnEntries(Call):
         metrics = [{key: x for key, x in entry.items() if x != MISSING} for entry in entries]
         planned = [{"name": name} for name in [*changes_by_name, "never_started"]]
         super().__init__(answer, {"workload": {"candidates": planned}, "metrics": metrics})
-        self._entries = [f"{name!r} {one or '(ordinary)'}" for name, one in changes_by_name.items()]
+        ordinary = tr("(ordinary)")
+        self._entries = [f"{name!r} {one or ordinary}" for name, one in changes_by_name.items()]
 
     @property
     def given(self):
-        entries = "; ".join(self._entries).replace(repr(MISSING), "<no such key>")
-        return f"a result whose metrics are: {entries or '[]'}"
+        entries = tr("; ").join(self._entries).replace(repr(MISSING), tr("<no such key>"))
+        return tr("a result whose metrics are: {entries}", entries=entries or "[]")
 
 
 def test_ordinary(answer):

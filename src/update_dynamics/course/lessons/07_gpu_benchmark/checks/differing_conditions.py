@@ -1,6 +1,9 @@
 import pytest
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 MISSING = "(missing)"
 WORKLOAD = {
@@ -47,19 +50,21 @@ class OnPair(Call):
         super().__init__(answer, make_result(first), make_result(second), **options)
         usual = WORKLOAD | ELSEWHERE
         self._parts = [
-            f"{key}: {(usual | first)[key]!r} and {(usual | second)[key]!r}"
+            tr("{key}: {a!r} and {b!r}", key=key, a=(usual | first)[key], b=(usual | second)[key])
             for key in first | second
-        ] + [f"called with {key}={value}" for key, value in options.items()]
+        ] + [
+            tr("called with {key}={value}", key=key, value=value) for key, value in options.items()
+        ]
 
     @property
     def given(self):
-        text = "; ".join(["two results, otherwise identical", *self._parts])
-        return text.replace(repr(MISSING), "<no such key>")
+        text = tr("; ").join([tr("two results, otherwise identical"), *self._parts])
+        return text.replace(repr(MISSING), tr("<no such key>"))
 
     def names(self, *expected):
         is_collection = isinstance(self.value, set | frozenset | list | tuple)
         got = sorted(self.value, key=str) if is_collection else self.value
-        self.expect(got, sorted(expected), what="the names, sorted")
+        self.expect(got, sorted(expected), what=tr("the names, sorted"))
 
 
 def test_identical(answer):

@@ -8,6 +8,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from update_dynamics.course.expectations import Call, expect_unchanged, remark
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 BATCHES = [3.0, 5.0, 4.0]
 
@@ -43,10 +46,14 @@ class Experiment(Call):
     def __init__(
         self, answer, situation="", *, warmup=0, seed=3, momentum=0.0, before=None, **options
     ):
-        self._given = (
-            f"a weight that is 1 in `start`, SGD at rate 0.5 on (weight - batch)² / 2, "
-            f"batches={BATCHES}, warmup={warmup}, seed={seed}{situation and '; '}{situation}"
+        setting = tr(
+            "a weight that is 1 in `start`, SGD at rate 0.5 on (weight - batch)² / 2, "
+            "batches={batches}, warmup={warmup}, seed={seed}",
+            batches=BATCHES,
+            warmup=warmup,
+            seed=seed,
         )
+        self._given = tr("; ").join(filter(None, [setting, situation]))
         self._momentum, self._seed, self._options = momentum, seed, options
         self.model, self.updates = Toy(**options), 0
         self.start = Toy(**options).state_dict()
@@ -82,7 +89,10 @@ class Breaking(Experiment):
 
     def __init__(self, answer, at, key, value, **options):
         self._at, self._broken = at, {key: value}
-        super().__init__(answer, f"call {at} of `update` gives a {key} of {value}", **options)
+        situation = tr(
+            "call {at} of `update` gives a {key} of {value}", at=at, key=key, value=value
+        )
+        super().__init__(answer, situation, **options)
 
     def update(self, optimizer, batch):
         record = super().update(optimizer, batch)
@@ -97,7 +107,7 @@ class Watched(Experiment):
     def __init__(self, answer, **options):
         self.most_copies, self._storages = 0, weakref.WeakSet()
         with _Allocations(self._storages, self.SIZE):
-            super().__init__(answer, "the optimizer has momentum", size=self.SIZE, **options)
+            super().__init__(answer, tr("the optimizer has momentum"), size=self.SIZE, **options)
 
     def make_optimizer(self):
         optimizer = super().make_optimizer()
@@ -148,35 +158,37 @@ def test_records(answer):
 
 def test_start_unchanged(answer):
     run = Experiment(answer).gives_a(list)
-    expect_unchanged(run.start, Toy().state_dict(), given=run.given, what="`start` afterwards")
+    expect_unchanged(run.start, Toy().state_dict(), given=run.given, what=tr("`start` afterwards"))
 
 
 def test_same_parameters(answer):
     run = Experiment(answer)
-    run.expect(run.model.weight is run.weight, True, what="whether model.weight is the same object")
+    run.expect(
+        run.model.weight is run.weight, True, what=tr("whether model.weight is the same object")
+    )
 
 
 def test_left_trained(answer):
     run = Experiment(answer)
-    run.expect(run.model.weight.item(), 3.75, what="the weight afterwards")
+    run.expect(run.model.weight.item(), 3.75, what=tr("the weight afterwards"))
 
 
 @pytest.mark.parametrize("value", [9.0, math.nan])
 def test_earlier_weights(answer, value):
-    situation = f"an earlier candidate left the weight at {value}"
+    situation = tr("an earlier candidate left the weight at {value}", value=value)
     Experiment(answer, situation, before=set_weight(value)).is_fair()
 
 
 @pytest.mark.parametrize("warmup", [1, 5])
 def test_warm_up_is_taken(answer, warmup):
     run = Experiment(answer, warmup=warmup)
-    run.expect(run.updates, warmup + len(BATCHES), what="the number of calls of `update`")
+    run.expect(run.updates, warmup + len(BATCHES), what=tr("the number of calls of `update`"))
 
 
 @pytest.mark.parametrize("warmup", [1, 2])
 def test_warm_up_is_not_recorded(answer, warmup):
     run = Experiment(answer, warmup=warmup).gives_a(list)
-    run.expect(len(run.value), len(BATCHES), what="the number of records")
+    run.expect(len(run.value), len(BATCHES), what=tr("the number of records"))
 
 
 def test_warm_up_weights(answer):
@@ -184,34 +196,34 @@ def test_warm_up_weights(answer):
 
 
 def test_warm_up_optimizer(answer):
-    Experiment(answer, "the optimizer has momentum 0.9", warmup=1, momentum=0.9).is_fair()
+    Experiment(answer, tr("the optimizer has momentum 0.9"), warmup=1, momentum=0.9).is_fair()
 
 
 def test_one_optimizer(answer):
-    Experiment(answer, "the optimizer has momentum 0.9", momentum=0.9).is_fair()
+    Experiment(answer, tr("the optimizer has momentum 0.9"), momentum=0.9).is_fair()
 
 
 @pytest.mark.parametrize("seed", [3, 7])
 def test_seed(answer, seed):
-    Experiment(answer, "the model has dropout", seed=seed, dropout=True).is_fair()
+    Experiment(answer, tr("the model has dropout"), seed=seed, dropout=True).is_fair()
 
 
 def test_warm_up_random_state(answer):
-    Experiment(answer, "the model has dropout", warmup=2, dropout=True).is_fair()
+    Experiment(answer, tr("the model has dropout"), warmup=2, dropout=True).is_fair()
 
 
 def test_buffers(answer):
-    situation = "the model keeps a running mean in a buffer"
+    situation = tr("the model keeps a running mean in a buffer")
     Experiment(answer, situation, warmup=1, running_mean=True).is_fair()
 
 
 def test_training_mode(answer):
-    situation = "the model has dropout, and was left in evaluation mode"
+    situation = tr("the model has dropout, and was left in evaluation mode")
     Experiment(answer, situation, before=Toy.eval, dropout=True).is_fair()
 
 
 def test_earlier_gradients(answer):
-    situation = "an interrupted update left a gradient of -10"
+    situation = tr("an interrupted update left a gradient of -10")
     Experiment(answer, situation, before=lambda model: model(11.0).backward()).is_fair()
 
 
@@ -219,7 +231,7 @@ def test_earlier_gradients(answer):
 @pytest.mark.parametrize("value", [math.nan, math.inf])
 def test_stops(answer, key, value):
     run = Breaking(answer, 2, key, value)
-    run.expect(run.updates, 2, what="the number of calls of `update`")
+    run.expect(run.updates, 2, what=tr("the number of calls of `update`"))
 
 
 def test_keeps_the_last_record(answer):
@@ -248,9 +260,11 @@ def test_gpu_random_state(answer):
     # torch.manual_seed seeds the GPUs through this function.
     with mock.patch.object(torch.cuda, "manual_seed_all", lambda seed: calls.append("seed")):
         run = Logged(answer, warmup=1)
-    run.expect(calls[calls.index("update") + 1], "seed", what="what follows the warm-up")
+    run.expect(calls[calls.index("update") + 1], "seed", what=tr("what follows the warm-up"))
 
 
 def test_memory(answer):
     run = Watched(answer, warmup=2, momentum=0.9)
-    run.expect(max(run.most_copies - 1, 0), 0, what="copies of the weights beyond the one allowed")
+    run.expect(
+        max(run.most_copies - 1, 0), 0, what=tr("copies of the weights beyond the one allowed")
+    )

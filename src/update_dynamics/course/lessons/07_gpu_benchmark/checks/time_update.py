@@ -4,8 +4,11 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call, expect
+from update_dynamics.locale import Translator
 
 from ..simulated_cuda import Kernel, SimulatedCuda
+
+tr = Translator(__file__)
 
 CALLS = [
     "Event",
@@ -17,7 +20,7 @@ CALLS = [
 
 
 def refuse(*args, **kwargs):
-    raise RuntimeError("use the argument `cuda` in place of torch.cuda")
+    raise RuntimeError(tr("use the argument `cuda` in place of torch.cuda"))
 
 
 class OnQueue(Call):
@@ -25,20 +28,28 @@ class OnQueue(Call):
 
     def __init__(self, answer, count, kernel, *, earlier=None, held_mib=0):
         self.cuda, self.updates = SimulatedCuda(held_mib), 0
-        self._given = (
-            f"an update of {count} kernels, each taking {kernel.launch_ms:g} ms to queue "
-            f"and {kernel.run_ms:g} ms to run"
+        work = tr(
+            "an update of {count} kernels, each taking {launch:g} ms to queue "
+            "and {run:g} ms to run",
+            count=count,
+            launch=kernel.launch_ms,
+            run=kernel.run_ms,
         )
         if held_mib:
-            self._given += (
-                f", with {kernel.scratch_mib:g} MiB of scratch beside {held_mib} MiB held"
+            work = tr(
+                "{update}, with {scratch:g} MiB of scratch beside {held} MiB held",
+                update=work,
+                scratch=kernel.scratch_mib,
+                held=held_mib,
             )
+        parts = [work]
         if earlier:
             self.cuda.queue([earlier])
         if earlier and earlier.run_ms:
-            self._given += f"; {earlier.run_ms:g} ms of earlier work is still in the queue"
+            parts.append(tr("{ms:g} ms of earlier work is still in the queue", ms=earlier.run_ms))
         if earlier and earlier.scratch_mib:
-            self._given += f"; earlier work took {earlier.scratch_mib:g} MiB of scratch"
+            parts.append(tr("earlier work took {mib:g} MiB of scratch", mib=earlier.scratch_mib))
+        self._given = tr("; ").join(parts)
 
         def update():
             self.updates += 1
@@ -54,7 +65,9 @@ class OnQueue(Call):
 
     def takes(self, ms):
         # First, because a reading of the real clock would differ from one check to the next.
-        self.expect(self.cuda.was_asked_the_time, True, what="whether `clock` or an event was read")
+        self.expect(
+            self.cuda.was_asked_the_time, True, what=tr("whether `clock` or an event was read")
+        )
         return self.gives(float(ms), part="ms")
 
     def peaks_at(self, mib):
@@ -63,7 +76,7 @@ class OnQueue(Call):
 
 def test_runs_once(answer):
     call = OnQueue(answer, 3, Kernel(2, 10))
-    call.expect(call.updates, 1, what="the number of calls of `update`")
+    call.expect(call.updates, 1, what=tr("the number of calls of `update`"))
 
 
 @pytest.mark.parametrize(("count", "kernel", "ms"), [(3, Kernel(2, 10), 32), (5, Kernel(1, 8), 41)])
@@ -94,7 +107,7 @@ def test_fractions(answer):
 
 def test_keys(answer):
     call = OnQueue(answer, 3, Kernel(2, 10)).gives_a(dict)
-    expect(sorted(call.value), ["ms", "peak_mib"], given=call.given, what="the keys")
+    expect(sorted(call.value), ["ms", "peak_mib"], given=call.given, what=tr("the keys"))
 
 
 @pytest.mark.parametrize("case", range(3))
