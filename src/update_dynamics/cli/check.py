@@ -17,12 +17,19 @@ def check(
     memory: Memory = Limits.megabytes,
     seed: Seed = 0,
     lessons_dir: LessonsDir = None,
+    lang: Annotated[
+        str | None,
+        typer.Option(
+            metavar="en|zh", help="English or Simplified Chinese; by default as most notebooks are."
+        ),
+    ] = None,
 ) -> None:
     """Show which exercises pass in your saved notebooks, and what to do next."""
     from ..grading.options import Options
     from ..grading.progress import find_work, print_progress
 
     skip_url_grammar()
-    options = Options(lessons_dir=lessons_dir, seed=seed, limits=Limits(timeout, memory))
+    limits = Limits(timeout, memory)
+    options = Options(lessons_dir=lessons_dir, seed=seed, limits=limits, verdict_language=lang)
     if not print_progress(paths or find_work(), options):
         raise typer.Exit(1)

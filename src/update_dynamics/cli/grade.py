@@ -5,6 +5,7 @@ import typer
 
 from ..grading.fast_imports import skip_url_grammar
 from ..grading.limits import Limits
+from ..locale import ENGLISH, set_language
 from ._grading_options import LessonsDir, Memory, Partial, Seed, Timeout
 
 
@@ -35,13 +36,21 @@ def grade(
     assignment: Annotated[
         str | None, typer.Option(help="The title of the roster's column to fill in.")
     ] = None,
+    lang: Annotated[
+        str,
+        typer.Option(
+            metavar="en|zh",
+            help="The language of the class report. Feedback is in each notebook's own.",
+        ),
+    ] = ENGLISH,
 ) -> None:
     """Grade a class's notebooks. After an interruption, the same command resumes."""
-    from ..grading.console import print_grades, tell
+    from ..grading.console import print_grades, print_interrupted, print_where
     from ..grading.grader import grade_class
     from ..grading.options import Options
 
     skip_url_grammar()
+    set_language(lang)
     limits = Limits(timeout, memory)
     options = Options(
         lesson, lessons_dir, seed, limits, jobs, fork, partial, add, roster, assignment
@@ -49,7 +58,7 @@ def grade(
     try:
         grades = grade_class(paths, out, options)
     except KeyboardInterrupt:
-        tell("Interrupted. Run the same command again to go on from here.")
+        print_interrupted()
         raise typer.Exit(130) from None
     print_grades(grades)
-    tell(f"Open {out / 'index.html'}. The scores are in {out / 'grades.csv'}.")
+    print_where(out)

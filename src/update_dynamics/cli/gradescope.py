@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from ..grading.limits import GRADESCOPE_MEGABYTES, GRADESCOPE_MINUTES, Limits
+from ..locale import ENGLISH, set_language
 from ._grading_options import LessonsDir, Memory, Partial, Seed, Timeout
 
 
@@ -18,11 +19,20 @@ def gradescope(
     minutes: Annotated[
         float, typer.Option(min=0.1, help="The autograder timeout set in the assignment.")
     ] = GRADESCOPE_MINUTES,
+    lang: Annotated[
+        str,
+        typer.Option(
+            metavar="en|zh",
+            help="The language for a file that cannot be read. A notebook is answered in its own.",
+        ),
+    ] = ENGLISH,
 ) -> None:
     """Build a Gradescope autograder for one lesson."""
     from ..course.catalog import load_course
+    from ..grading.console import print_bundle_written
     from ..grading.gradescope import write_bundle
 
+    set_language(lang)
     chosen = load_course(lessons_dir).lesson(lesson)
     write_bundle(chosen, out, Limits(timeout, memory), seed, partial=partial, minutes=minutes)
-    typer.echo(f"Wrote {out}. Upload it as the assignment's autograder. It holds the solutions.")
+    print_bundle_written(out)

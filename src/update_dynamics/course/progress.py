@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+from ..locale import current_language
 from .display import show_note
 from .messages import say
 
@@ -11,7 +12,7 @@ from .messages import say
 def show_progress(folder: str | os.PathLike[str] | None = None) -> None:
     """Show which exercises pass in your saved notebooks, here or in `folder`, and what is next."""
     # The command itself, so that both agree; grading also needs an event loop of its own.
-    command = [sys.executable, "-m", "update_dynamics", "check"]
+    command = [sys.executable, "-m", "update_dynamics", "check", "--lang", current_language()]
     done = subprocess.run(
         [*command, "--", os.path.expanduser(folder)] if folder else command,  # noqa: PTH111
         capture_output=True,

@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from .options import Options
 from .plan.planning import Plan, make_plan
 from .submissions.intake import Companion, SubmittedFile
 from .submissions.reading import NotAnAnswer, Unreadable, read_notebook
+from .wording import tr, translatable
 
 _CACHE_SCHEMA = "update-dynamics-marks/v1"
 _TRIES_TO_START = 3
@@ -76,23 +77,35 @@ class BatchMarker:
         if file.problem:
             return Marks(cause=file.problem)
         if not file.content:
-            cause = f"A {file.suffix} file is not graded. Hand in the .ipynb file, or a zip of it."
+            cause = translatable(
+                "A {suffix} file is not graded. Hand in the .ipynb file, or a zip of it.",
+                suffix=file.suffix,
+            )
             return Marks(cause=cause, is_stray=True)
+        language = None
         try:
             notebook = read_notebook(file.content, file.suffix)
+            language = notebook.language
             plan = make_plan(notebook, self.course, self._only_lesson)
-            return await self._mark_plan(plan, notebook.digest, file)
+            worded = replace(plan, language=self._options.verdict_language or plan.language)
+            marks = await self._mark_plan(worded, notebook.digest, file)
+            return replace(marks, language=plan.language)
         except Unreadable as error:
             stray = isinstance(error, NotAnAnswer) or file.suffix in (".json", ".txt", "")
-            return Marks(cause=str(error), is_stray=stray)
+            return Marks(cause=error.cause, is_stray=stray, language=language)
         except (UserError, OSError):
             raise  # A faulty lesson or disk would fail every submission alike.
         except KernelFailure as error:
             if not self._has_marked_one:
-                raise UserError(f"No kernel could be started: {error}") from error
-            return Marks(cause=f"No kernel could be started ({error}). Run the command again.")
+                problem = tr("No kernel could be started: {error}", error=error.args[0])
+                raise UserError(problem) from error
+            cause = translatable(
+                "No kernel could be started ({error}). Run the command again.", error=error.args[0]
+            )
         except Exception as error:  # One submission never stops the batch.
-            return Marks(cause=f"The grader failed on it with {type(error).__name__}: {error}")
+            described = f"{type(error).__name__}: {error}"
+            cause = translatable("The grader failed on it with {error}", error=described)
+        return Marks(cause=cause, language=language)
 
     async def _mark_plan(self, plan: Plan, digest: str, file: SubmittedFile) -> Marks:
         path = self._cache_path(plan, digest, file.companions)
@@ -124,7 +137,7 @@ class BatchMarker:
             return None
         options = self._options
         beside = sorted((item.name, file_digest(item.path)) for item in companions)
-        inputs = (digest, beside, plan.lesson.fingerprint, plan.warnings)
+        inputs = (digest, beside, plan.lesson.fingerprint, plan.warnings, plan.language)
         settings = (options.seed, options.partial, astuple(options.limits))
         key = repr((inputs, settings, installation_fingerprint()))
         return self._cache_dir / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"

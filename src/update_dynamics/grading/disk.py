@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .._errors import UserError
 from . import limits
+from .wording import tr
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # The last two are how torch.save reports a failed write.
@@ -25,11 +26,13 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 def disk_full(path: Path, error: BaseException) -> UserError:
-    remedy = "Free some space"
+    remedy = tr("Free some space, then run the command again.")
     if path.is_relative_to(tempfile.tempdir or tempfile.gettempprefix()):
-        remedy += " or set TMPDIR to another disk"
+        remedy = tr("Free some space or set TMPDIR to another disk, then run the command again.")
     reason = getattr(error, "strerror", error)
-    return UserError(f"Cannot write to {path}: {reason}. {remedy}, then run the command again.")
+    return UserError(
+        tr("Cannot write to {path}: {reason}. {remedy}", path=path, reason=reason, remedy=remedy)
+    )
 
 
 @contextmanager

@@ -15,10 +15,14 @@ from .kernels.launcher import Launcher
 from .options import Options
 from .submissions.companions import on_disk
 from .submissions.intake import find_files
+from .wording import about, tr
 
 
 def grade_class(paths: Sequence[Path], out: Path, options: Options | None = None) -> Grades:
-    """Grade the notebooks in files, folders and zips, and write the reports into `out`."""
+    """Grade the notebooks in files, folders and zips, and write the reports into `out`.
+
+    The class report is in the current language, and each feedback page in its notebook's.
+    """
     options = options or Options()
     folder, given = OutputFolder(out), ", ".join(map(str, paths))
     folder.refuse_foreign_files()
@@ -26,7 +30,7 @@ def grade_class(paths: Sequence[Path], out: Path, options: Options | None = None
         own = [launcher.scratch, *folder.own_paths(), *filter(None, [options.roster])]
         files = find_files(paths, launcher.scratch, leave_out=own, with_skipped=True)
         if len(files) == 1 and files[0].problem and not files[0].relative_parts:
-            raise UserError(f"{given}: {files[0].problem}")
+            raise UserError(about(given, files[0].problem))
 
         from .batch import BatchMarker
         from .gradebook.assembly import Gradebook
@@ -38,10 +42,18 @@ def grade_class(paths: Sequence[Path], out: Path, options: Options | None = None
                 grades = gradebook.grades(marker.mark_all(gradebook.files, advance))
             if not gradebook.new_rows(grades):
                 raise UserError(
-                    f"No notebook was found in {given}. Give .ipynb files, folders or zips."
+                    tr(
+                        "No notebook was found in {paths}. Give .ipynb files, folders or zips.",
+                        paths=given,
+                    )
                 )
             if marker.reused:
-                tell(f"{marker.reused} of the files were graded before and have not changed.")
+                tell(
+                    tr(
+                        "{count} of the files were graded before and have not changed.",
+                        count=marker.reused,
+                    )
+                )
             return gradebook.write(grades)
 
 

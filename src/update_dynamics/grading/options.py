@@ -29,6 +29,9 @@ class Options:
     assignment: str | None = None
     """The roster's column to fill in."""
 
+    verdict_language: str | None = None
+    """Word every verdict in this language. Otherwise each is in its notebook's."""
+
     @property
     def job_count(self) -> int:
         """By default one job a core, as far as each has a gigabyte of free memory."""

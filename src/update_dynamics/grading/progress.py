@@ -2,16 +2,19 @@
 
 import os
 import textwrap
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from .._errors import UserError
 from ..benchmark.locations import COURSE_MARKER, results_root
+from ..locale import LANGUAGES, current_language, set_language
 from .console import plain, status_text, tell
-from .gradebook.results import Marks
+from .gradebook.results import Marks, status_words
 from .grader import mark_notebooks
 from .options import Options
 from .submissions.intake import walk
+from .wording import about, tr
 
 
 def find_work() -> list[Path]:
@@ -26,38 +29,77 @@ def find_work() -> list[Path]:
 
 
 def print_progress(paths: Sequence[Path], options: Options) -> bool:
-    """Grade the notebooks in `paths` and say what to do next. True if each lesson passes."""
-    named = {path for given, path in walk(paths) if path == given}
-    notebooks = [path for _, path in walk(paths) if path in named or path.suffix == ".ipynb"]
+    """Grade the notebooks in `paths` and say what to do next. True if each lesson passes.
+
+    It sets the language, in which the command then also reports an error.
+    """
+    set_language(options.verdict_language or _language_of_folders(paths))
+    found_in = {path: given for given, path in walk(paths)}
+    named = {path for path, given in found_in.items() if path == given}
+    notebooks = [path for path in found_in if path in named or path.suffix == ".ipynb"]
     marked = mark_notebooks(notebooks, options) if notebooks else {}
     marked = {path: m for path, m in marked.items() if path in named or not m.is_stray}
     if not marked:
         raise UserError(
-            f"There is no lesson notebook in {', '.join(map(str, paths))}. "
-            "`update-dynamics start` puts the course into a folder."
+            tr(
+                "There is no lesson notebook in {paths}. "
+                "`update-dynamics start` puts the course into a folder.",
+                paths=", ".join(map(str, paths)),
+            )
         )
-    graded = _without_blank_copies({path: m for path, m in marked.items() if m.lesson}, named)
+    set_language(options.verdict_language or _usual_language(marked, named))
+    graded = _without_blank_copies({path: m for path, m in marked.items() if m.lesson}, found_in)
     for path, marks in sorted(graded.items(), key=lambda item: (item[1].lesson, item[0])):
         _show_notebook(path, marks, in_full=path in named)
     if graded:
         _show_next_step(graded, options, whole_course=not (named or options.lessons_dir))
         if not named and not any(map(_is_started, graded.values())):
-            tell("If your work is in another folder, name it: update-dynamics check FOLDER")
-    lost = [f"{_short(path)}: {marks.cause}" for path, marks in marked.items() if marks.cause]
+            tell(tr("If your work is in another folder, name it: update-dynamics check FOLDER"))
+    lost = [about(_short(path), marks.cause) for path, marks in marked.items() if marks.cause]
     if not graded or named - graded.keys():
         raise UserError("\n".join(lost))
     for problem in lost:
-        tell(plain("Not checked: ", "yellow"), problem)
+        tell(plain(tr("Not checked: "), "yellow"), problem)
     finished = {marks.lesson for marks in graded.values() if marks.score == marks.max_score}
     return not lost and finished == {marks.lesson for marks in graded.values()}
 
 
-def _without_blank_copies(graded: dict[Path, Marks], named: set[Path]) -> dict[Path, Marks]:
-    """Of each lesson, the copies that were started or asked for; failing those, the first."""
-    kept = {path: marks for path, marks in graded.items() if path in named or _is_started(marks)}
-    for path, marks in graded.items():
-        if all(marks.lesson != other.lesson for other in kept.values()):
-            kept[path] = marks
+def _language_of_folders(paths: Sequence[Path]) -> str:
+    """That of the first course folder among `paths`, or else of the one that the learner is in."""
+    from ..course.workspace import language_of
+
+    folders = (path for path in paths if os.path.lexists(path / COURSE_MARKER))
+    return language_of(next(folders, results_root()))
+
+
+def _usual_language(marked: dict[Path, Marks], named: set[Path]) -> str:
+    """That of most notebooks. Blank copies of a lesson that disagree only break a tie."""
+    copies = defaultdict(list)
+    for path, marks in marked.items():
+        copies[marks.lesson].append((marks.language, path in named or _is_started(marks)))
+    votes = Counter[str | None]()
+    for own in copies.values():
+        worked_on = [language for language, counts in own if counts]
+        languages = {language for language, _ in own}
+        votes.update(worked_on or (languages if len(languages) == 1 else ()))
+    everything = Counter(marks.language for marks in marked.values())
+    return max(LANGUAGES, key=lambda one: (votes[one], everything[one], one == current_language()))
+
+
+def _without_blank_copies(
+    graded: dict[Path, Marks], found_in: dict[Path, Path]
+) -> dict[Path, Marks]:
+    """Of each lesson, the copies that were started or asked for.
+
+    Failing those, one from the first folder that has any: in the current language, if it can be.
+    """
+    kept = {path: m for path, m in graded.items() if path == found_in[path] or _is_started(m)}
+    folders, language = list(dict.fromkeys(found_in.values())), current_language()
+    for path in sorted(
+        graded, key=lambda p: (folders.index(found_in[p]), graded[p].language != language)
+    ):
+        if all(graded[path].lesson != other.lesson for other in kept.values()):
+            kept[path] = graded[path]
     return kept
 
 
@@ -68,16 +110,17 @@ def _is_started(marks: Marks) -> bool:
 def _show_notebook(path: Path, marks: Marks, *, in_full: bool) -> None:
     passed, count = sum(r.passed for r in marks.for_points.values()), len(marks.for_points)
     is_untouched = not _is_started(marks)
-    summary = "not started" if is_untouched else f"{passed} of {count} passed"
+    tally = tr("{passed} of {total} passed", passed=passed, total=count)
+    summary = status_words("not_started") if is_untouched else tally
     style = "dim" if is_untouched else "green" if passed == count else "yellow"
     tell(plain(_short(path), "bold"), "  ", plain(summary, style))
     for result in marks.exercises.values():
         if in_full or (not is_untouched and (passed < count or result.is_practice)):
-            tell(f"  {result.label}: ", status_text(result.status))
+            tell("  ", about(result.label, ""), status_text(result.status))
             if result.status not in ("passed", "not_started") or "\n" in result.message:
                 tell(textwrap.indent(result.message, " " * 6))
     for warning in marks.warnings:
-        tell(plain("  note: ", "yellow"), warning.replace("\n", "\n      "))
+        tell("  ", plain(tr("note: "), "yellow"), tr(warning).replace("\n", "\n      "))
 
 
 def _show_next_step(graded: dict[Path, Marks], options: Options, *, whole_course: bool) -> None:
@@ -91,24 +134,28 @@ def _show_next_step(graded: dict[Path, Marks], options: Options, *, whole_course
     counted = [lesson for id, lesson in lessons.items() if whole_course or id in best]
     exercises = [exercise for lesson in counted for exercise in graded_exercises(lesson)]
     passed = {n for path in best.values() for n, r in graded[path].for_points.items() if r.passed}
-    tell(f"\n{len(passed)} of {len(exercises)} exercises passed.")
+    tell(
+        "\n", tr("{passed} of {total} exercises passed.", passed=len(passed), total=len(exercises))
+    )
     waiting = [exercise for exercise in exercises if exercise.name not in passed]
     if at_hand := [exercise for exercise in waiting if exercise.lesson.id in best]:
         # Someone who began with a later lesson wants to finish that one first.
         begun = {id for id, path in best.items() if _is_started(graded[path])}
         exercise = next((item for item in at_hand if item.lesson.id in begun), at_hand[0])
-        hint = f" There, hint({exercise.name}) gives a hint." if exercise.lesson.built_in else ""
-        tell(
-            plain("Next: ", "bold"), f"{exercise.name} in {_short(best[exercise.lesson.id])}.{hint}"
+        step = tr(
+            "{name} in {path}. There, hint({name}) gives a hint."
+            if exercise.lesson.built_in
+            else "{name} in {path}.",
+            name=exercise.name,
+            path=_short(best[exercise.lesson.id]),
         )
+        tell(plain(tr("Next: "), "bold"), step)
     elif waiting:
         lesson = waiting[0].lesson.id
-        tell(
-            plain("Next: ", "bold"),
-            f"{lesson}, which is not here. `update-dynamics start` adds it.",
-        )
+        step = tr("{lesson}, which is not here. `update-dynamics start` adds it.", lesson=lesson)
+        tell(plain(tr("Next: "), "bold"), step)
     else:
-        tell("You have finished the course." if whole_course else "Nothing is left to do here.")
+        tell(tr("You have finished the course." if whole_course else "Nothing is left to do here."))
 
 
 def _short(path: Path) -> str:

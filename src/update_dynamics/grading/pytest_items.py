@@ -9,12 +9,14 @@ import pytest
 
 from .._errors import UserError
 from ..course.catalog import load_course
-from .gradebook.results import Marks
+from ..locale import current_language, using_language
+from .gradebook.results import Marks, status_words
 from .grader import mark_notebooks
 from .limits import Limits
 from .options import Options
 from .plan.planning import Plan, graded_exercises, make_plan
-from .submissions.reading import NotAnAnswer, Unreadable, read_notebook
+from .submissions.reading import NotAnAnswer, Unreadable, read_language, read_notebook
+from .wording import about, tr
 
 
 class LessonNotebook(pytest.File):
@@ -24,7 +26,7 @@ class LessonNotebook(pytest.File):
 
     def collect(self) -> Iterator[pytest.Item]:
         if self._problem:
-            raise self.CollectError(f"{self.path.name}: {self._problem}")
+            raise self.CollectError(self._problem)
         for name in self._exercises:
             yield ExerciseTest.from_parent(self, name=name)
 
@@ -38,8 +40,9 @@ class LessonNotebook(pytest.File):
             marks = mark_notebooks([self.path], options)[self.path]
         except UserError as error:
             return Marks(cause=str(error))
-        for warning in marks.warnings:
-            self.warn(UserWarning(warning))
+        with using_language(marks.learners_language):
+            for warning in marks.warnings:
+                self.warn(UserWarning(str(tr(warning))))
         return marks
 
 
@@ -47,16 +50,20 @@ class ExerciseTest(pytest.Item):
     def runtest(self) -> None:
         assert isinstance(self.parent, LessonNotebook)
         marks = self.parent.marks
+        with using_language(marks.learners_language):
+            self._report(marks)
+
+    def _report(self, marks: Marks) -> None:
         if marks.cause:
-            pytest.fail(marks.cause, pytrace=False)
+            pytest.fail(str(tr(marks.cause)), pytrace=False)
         result = marks.exercises[self.name]
         if result.passed:
             return
-        feedback = f"{result.status.replace('_', ' ')}: {result.message}"
+        feedback = about(status_words(result.status), result.message)
         if result.is_skipped:
-            pytest.skip(f"{result.label} is not started")
+            pytest.skip(tr("{name} is not started", name=result.label))
         if result.is_practice:
-            pytest.xfail(f"practice, {feedback}")
+            pytest.xfail(tr("practice, {feedback}", feedback=feedback))
         pytest.fail(feedback, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
@@ -72,7 +79,9 @@ def collect(path: Path, parent: pytest.Collector, *, is_marked: bool) -> LessonN
         is_foreign = isinstance(error, NotAnAnswer) and not parent.session.isinitpath(path)
         if is_foreign or not is_marked:
             return None
-        return LessonNotebook.from_parent(parent, path=path, exercises=[], problem=str(error))
+        with using_language(read_language(path, path.suffix) or current_language()):
+            problem = about(path.name, error.args[0])
+        return LessonNotebook.from_parent(parent, path=path, exercises=[], problem=problem)
     if not is_marked and not _is_mostly_answers(plan):
         return None
     names = [exercise.name for exercise in plan.lesson.exercises]

@@ -9,6 +9,7 @@ from ..._errors import UserError
 from ...course.catalog import Course
 from ..submissions.roster import Roster, Student
 from ..submissions.sheets import Row, Sheet, column, number, read_sheet
+from ..wording import listed, tr
 from .attempts import in_order, missing_row, student_of
 from .results import Adjustment, Grades, Submission
 
@@ -20,6 +21,7 @@ class AdjustmentRow:
     place: str
     """The file and the line."""
 
+    line: int
     student: str
     lesson: str
     adjustment: Adjustment
@@ -31,12 +33,22 @@ def read_adjustments(path: Path, course: Course) -> list[AdjustmentRow]:
     needed = ("student", "lesson", "score")
     sheet = read_sheet(path, lambda rows: None not in (column(rows[0], name) for name in needed))
     if not sheet:
-        raise UserError(f"{path} has no header. Make its first line: {','.join(COLUMNS)}")
+        raise UserError(
+            tr(
+                "{path} has no header. Make its first line: {header}",
+                path=path,
+                header=",".join(COLUMNS),
+            )
+        )
     known = {column(sheet.header, name) for name in COLUMNS}
     unknown = [sheet.header[at] for at in range(len(sheet.header.cells)) if at not in known]
     # Under a mistyped heading, an exercise's score would become the lesson's.
     if None in known and any(unknown):
-        problem = f"{max(unknown)!r} is not a column. The columns are {', '.join(COLUMNS)}."
+        problem = tr(
+            "{heading!r} is not a column. The columns are {columns}.",
+            heading=max(unknown),
+            columns=listed(COLUMNS),
+        )
         raise sheet.error(sheet.header, problem)
     rows = (row for row in sheet.rows if not row.is_empty and row.cells != sheet.header.cells)
     return [_read_row(sheet, row, course) for row in rows]
@@ -44,29 +56,40 @@ def read_adjustments(path: Path, course: Course) -> list[AdjustmentRow]:
 
 def _read_row(sheet: Sheet, row: Row, course: Course) -> AdjustmentRow:
     if any(cell.strip() for cell in row.cells[len(sheet.header.cells) :]):
-        problem = (
-            f'it has more cells than the header. Put text with a "{sheet.delimiter}" in quotes.'
+        problem = tr(
+            'it has more cells than the header. Put text with a "{delimiter}" in quotes.',
+            delimiter=sheet.delimiter,
         )
         raise sheet.error(row, problem)
     student, wanted, name, typed, comment = (row[column(sheet.header, key)] for key in COLUMNS)
     if not (student and wanted and (typed or comment)):
-        raise sheet.error(row, "a row needs a student, a lesson, and a score or a comment.")
+        raise sheet.error(row, tr("a row needs a student, a lesson, and a score or a comment."))
     try:
         lesson = course.lesson(wanted.lstrip("'"))
     except UserError as error:
         raise sheet.error(row, str(error)) from None
     points = {exercise.name: exercise.points for exercise in lesson.exercises}
     if name and name not in points:
-        problem = f"{lesson.id} has no exercise {name!r}. Choose from: {', '.join(points)}."
+        problem = tr(
+            "{lesson} has no exercise {name!r}. Choose from: {choices}.",
+            lesson=lesson.id,
+            name=name,
+            choices=listed(points),
+        )
         raise sheet.error(row, problem)
     total = round(sum(points.values()), 6)
     score, most = number(typed), points[name] if name else total
     if typed and (score is None or not 0 <= score <= most):
-        what = f"{name or lesson.id} is worth {most:g}"
-        raise sheet.error(row, f"the score {typed!r} is not a number from 0 to {most:g}: {what}.")
+        problem = tr(
+            "the score {typed!r} is not a number from 0 to {most:g}: {name} is worth {most:g}.",
+            typed=typed,
+            most=most,
+            name=name or lesson.id,
+        )
+        raise sheet.error(row, problem)
     score = int(score) if score is not None and score.is_integer() else score
     adjustment = Adjustment(name or None, score, total, comment)
-    return AdjustmentRow(f"{sheet.path}, line {row.line}", student, lesson.id, adjustment)
+    return AdjustmentRow(sheet.place(row), row.line, student, lesson.id, adjustment)
 
 
 def with_adjustments(
@@ -87,14 +110,26 @@ def with_adjustments(
         if at is None:  # A file that cannot be read is taken to be this lesson's.
             at = next((index for index in indexes if rows[index].lesson is None), None)
         if not student or (at is None and item.lesson not in lessons):
-            notes.append(f"{item.place}: {item.student} has no {item.lesson} in this run.")
+            notes.append(
+                tr(
+                    "{place}: {student} has no {lesson} in this run.",
+                    place=item.place,
+                    student=item.student,
+                    lesson=item.lesson,
+                )
+            )
             continue
         if at is None:
             indexes.append(at := len(rows))
             rows.append(missing_row(student, item.lesson))
         if (twin := applied.setdefault((at, item.adjustment.exercise), item)) is not item:
-            line = twin.place.rpartition(", ")[2]
-            raise UserError(f"{item.place}: {line} already adjusts the same score. Keep one.")
+            raise UserError(
+                tr(
+                    "{place}: line {line} already adjusts the same score. Keep one.",
+                    place=item.place,
+                    line=twin.line,
+                )
+            )
         row = rows[at]
         assignment = row.assignment if row.lesson else item.lesson
         adjusted = (*row.adjustments, item.adjustment)
@@ -122,9 +157,13 @@ class _Directory:
         on_roster = self._roster.named(text) if self._roster else set()
         keys = self._exact.get(text) or self._loose.get(_folded(text)) or on_roster
         if len(keys) > 1:
-            choices = ", ".join(sorted(keys))
             raise UserError(
-                f"{item.place}: {text} is more than one student. Write one of: {choices}"
+                tr(
+                    "{place}: {name} is more than one student. Write one of: {choices}",
+                    place=item.place,
+                    name=text,
+                    choices=listed(sorted(keys)),
+                )
             )
         return self._students[min(keys)] if keys else None
 

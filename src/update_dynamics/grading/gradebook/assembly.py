@@ -15,6 +15,7 @@ from ..submissions.intake import SubmittedFile
 from ..submissions.preview import preview
 from ..submissions.roster import read_roster
 from ..submissions.students import OwnerGuesser
+from ..wording import listed, tr, translatable
 from .adjustments import COLUMNS, read_adjustments, with_adjustments
 from .attempts import earlier_files, make_grades, with_roster
 from .output import ADJUSTMENTS, OutputFolder
@@ -22,7 +23,9 @@ from .reports import feedback_page, render_reports
 from .results import Grades, Marks, Submission
 from .uploads import Upload, make_upload, score_column
 
-_SKIPPED = Marks(cause="It is a hidden or a system file. Hand in the .ipynb file.", is_stray=True)
+_SKIPPED = Marks(
+    cause=translatable("It is a hidden or a system file. Hand in the .ipynb file."), is_stray=True
+)
 
 
 class Gradebook:
@@ -59,8 +62,10 @@ class Gradebook:
         roster, title = self._roster, self._options.assignment
         if title and (not roster or roster.platform == "Moodle"):
             raise UserError(
-                "--assignment picks a column of Canvas's export or of your own table. "
-                "Give one to --roster, or leave --assignment out."
+                tr(
+                    "--assignment picks a column of Canvas's export or of your own table. "
+                    "Give one to --roster, or leave --assignment out."
+                )
             )
         lessons = {self._lesson} if self._lesson else likely_lessons
         if roster and (title or len(lessons) == 1):
@@ -80,8 +85,11 @@ class Gradebook:
         )
         notes = []
         if earlier and earlier.partial != options.partial:
-            how = "with" if earlier.partial else "without"
-            notes.append(f"The earlier rows keep their scores, which were given {how} --partial.")
+            notes.append(
+                tr("The earlier rows keep their scores, which were given with --partial.")
+                if earlier.partial
+                else tr("The earlier rows keep their scores, which were given without --partial.")
+            )
         return replace(grades, partial=options.partial, notes=notes)
 
     def new_rows(self, grades: Grades) -> list[Submission]:
@@ -102,7 +110,7 @@ class Gradebook:
             upload = self._upload(grades, new)
         except UserError as error:
             problem = error if roster and roster.platform else None
-            notes.append(f"There is no upload. {error}")
+            notes.append(tr("There is no upload. {problem}", problem=error))
         lesson = upload.lesson if upload else None
         notes += upload.notes if upload else []
         notes += filter(None, [folder.keep_earlier(self._earlier, grades, lesson)])
@@ -116,7 +124,13 @@ class Gradebook:
             for note in notes:
                 if str(problem) not in note:
                     tell(note)
-            raise UserError(f"The grades are in {folder.path}, but there is no upload. {problem}")
+            raise UserError(
+                tr(
+                    "The grades are in {folder}, but there is no upload. {problem}",
+                    folder=folder.path,
+                    problem=problem,
+                )
+            )
         return grades
 
     def _lessons_due(self, rows: Sequence[Submission]) -> set[str]:
@@ -133,10 +147,15 @@ class Gradebook:
         lessons = sorted({row.lesson for row in new if row.lesson})
         lessons = [self._lesson] if self._lesson else lessons
         if len(lessons) != 1:
-            found = ", ".join(lessons) or "none that could be read"
             raise UserError(
-                f"An upload holds one lesson, and the files hold {found}.\n"
-                "Run the same command with --add --lesson ID."
+                tr(
+                    "An upload holds one lesson, and the files hold {lessons}.\n"
+                    "Run the same command with --add --lesson ID."
+                    if lessons
+                    else "An upload holds one lesson, and the files hold none that could be read.\n"
+                    "Run the same command with --add --lesson ID.",
+                    lessons=listed(lessons),
+                )
             )
         lesson, page = self._course.lessons[lessons[0]], partial(feedback_page, course=self._course)
         return make_upload(grades, self._roster, lesson, self._options.assignment, page)

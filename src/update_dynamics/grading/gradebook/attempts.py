@@ -16,9 +16,10 @@ from ..submissions.students import (
     stored_file,
     usual_lessons,
 )
+from ..wording import listed, translatable
 from .results import ATTEMPT_RULE, MISSING, UNMATCHED, Attempt, Grades, Marks, Submission
 
-_ATTEMPTS_NOTE = re.compile(r"\d+ attempts scored ")
+_ATTEMPTS_NOTE = re.compile(r"\d+ attempts scored ")  # Warnings are kept in English.
 
 
 @dataclass(frozen=True)
@@ -175,17 +176,30 @@ def _rows(files: list[_MarkedFile], asked_for: str | None) -> list[Submission]:
 def _row(attempts: list[_MarkedFile], unreadable: list[_MarkedFile]) -> Submission:
     best = max(reversed(attempts), key=lambda item: item.marks.score or 0)
     # A file that was added twice is one attempt.
-    listed = {
+    distinct = {
         (attempt.file, attempt.score): None
         for item in (*attempts, *unreadable)
         for attempt in item.attempts
     }
-    scores = [f"{score:g}" for _, score in listed if score is not None]
+    scores = [f"{score:g}" for _, score in distinct if score is not None]
     notes = [
-        f"{i.shown} was not graded. {i.marks.cause}" for i in unreadable if i.shown != best.shown
+        translatable(
+            "{file} was not graded. {cause}",
+            file=item.shown,
+            cause=translatable(item.marks.cause or ""),
+        )
+        for item in unreadable
+        if item.shown != best.shown
     ]
     if len(scores) > 1:
-        notes.append(f"{len(scores)} attempts scored {', '.join(scores)}: {ATTEMPT_RULE}.")
+        notes.append(
+            translatable(
+                "{count} attempts scored {scores}: {rule}.",
+                count=len(scores),
+                scores=listed(scores),
+                rule=ATTEMPT_RULE,
+            )
+        )
     student, counted = best.origin.student, (best.shown, best.marks.score)
     return Submission(
         student.name,
@@ -193,7 +207,7 @@ def _row(attempts: list[_MarkedFile], unreadable: list[_MarkedFile]) -> Submissi
         best.shown,
         all(item.origin.late for item in attempts if item.marks.score == best.marks.score),
         replace(best.marks, warnings=tuple(dict.fromkeys((*best.marks.warnings, *notes)))),
-        tuple(Attempt(*attempt, attempt == counted) for attempt in listed),
+        tuple(Attempt(*attempt, attempt == counted) for attempt in distinct),
         student_key=student.key,
         assignment=min(best.meant_for) if len(best.meant_for) == 1 else None,
         flags=tuple(dict.fromkeys(_flags(attempts))),
@@ -208,12 +222,18 @@ def _flags(attempts: list[_MarkedFile]) -> Iterable[str]:
             yield from item.earlier.flags
         elif item.origin.platform and item.marks.lesson and item.marks.lesson not in item.meant_for:
             if item.meant_for:
-                where = f"the assignment for {', '.join(sorted(item.meant_for))}"
+                yield translatable(
+                    "{file} is {lesson}, but was handed in to the assignment for {meant}.",
+                    file=item.shown,
+                    lesson=item.marks.lesson,
+                    meant=listed(sorted(item.meant_for)),
+                )
             elif has_own_download:
-                where = "another assignment, it seems"
-            else:
-                continue
-            yield f"{item.shown} is {item.marks.lesson}, but was handed in to {where}."
+                yield translatable(
+                    "{file} is {lesson}, but was handed in to another assignment, it seems.",
+                    file=item.shown,
+                    lesson=item.marks.lesson,
+                )
 
 
 def with_roster(

@@ -15,6 +15,7 @@ import msgspec
 from ..._errors import UserError
 from ..._storage import write_atomically, write_json
 from ..submissions.intake import GRADES_MARK, OUTPUT_NAMES
+from ..wording import tr
 from .results import SCHEMA, Grades
 
 CACHE = ".grading-cache"
@@ -46,8 +47,11 @@ class OutputFolder:
             held = FileLock(self.path / _LOCK, blocking=False).acquire()
         except Timeout:
             raise UserError(
-                f"Another run is still grading into {self.path}. "
-                "Wait for it to end, or choose another --out."
+                tr(
+                    "Another run is still grading into {folder}. "
+                    "Wait for it to end, or choose another --out.",
+                    folder=self.path,
+                )
             ) from None
         with held:
             yield
@@ -55,12 +59,15 @@ class OutputFolder:
     def refuse_foreign_files(self) -> None:
         out, results = self.path, self.path / "results.json"
         if out.exists() and not out.is_dir():
-            raise UserError(f"{out} is a file. Give a folder to --out.")
+            raise UserError(tr("{path} is a file. Give a folder to --out.", path=out))
         if (out / _RECORD).exists() or (results.is_file() and GRADES_MARK in results.read_bytes()):
             return
         if not (out / CACHE).is_dir() and (taken := self._present()):
             raise UserError(
-                f"{out / taken[0]} is not from an earlier grading. Choose another --out."
+                tr(
+                    "{path} is not from an earlier grading. Choose another --out.",
+                    path=out / taken[0],
+                )
             )
 
     def own_paths(self) -> list[Path]:
@@ -79,13 +86,17 @@ class OutputFolder:
         try:
             stored = json.loads(path.read_bytes())
             if stored["schema_version"] != SCHEMA:
-                raise ValueError(f"its version is {stored['schema_version']}")
+                raise ValueError(tr("its version is {version}", version=stored["schema_version"]))
             return Grades.from_json(stored)
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
             if required:
                 raise UserError(
-                    f"{path} cannot be read ({error}), so nothing can be added to it.\n"
-                    "Grade all the files again without --add."
+                    tr(
+                        "{path} cannot be read ({error}), so nothing can be added to it.\n"
+                        "Grade all the files again without --add.",
+                        path=path,
+                        error=error,
+                    )
                 ) from None
             return None
 
@@ -106,7 +117,11 @@ class OutputFolder:
             copy = shutil.copytree if (self.path / name).is_dir() else shutil.copy2
             copy(self.path / name, draft / name)
         draft.rename(target)
-        return f"The earlier output was moved to {target}, because {reason}"
+        return tr(
+            "The earlier output was moved to {folder}, because {reason}",
+            folder=target,
+            reason=reason,
+        )
 
     def _what_is_at_stake(
         self, earlier: Grades | None, grades: Grades, upload_lesson: str | None
@@ -122,15 +137,24 @@ class OutputFolder:
             for row in (earlier.submissions if earlier else [])
         )
         if dropped:
-            return f"this run lacks {dropped} of its rows. --add keeps them."
+            return tr("this run lacks {count} of its rows. --add keeps them.", count=dropped)
         record = self._record()
         if not record:
-            return f"it cannot be told whether it was edited. Edits belong in {ADJUSTMENTS}."
+            return tr(
+                "it cannot be told whether it was edited. Edits belong in {file}.", file=ADJUSTMENTS
+            )
         for name, digests in record.digests.items():
             if (path := self.path / name).is_file() and _digest(path.read_bytes()) not in digests:
-                return f"{name} was edited. Edits that should last belong in {ADJUSTMENTS}."
+                return tr(
+                    "{name} was edited. Edits that should last belong in {file}.",
+                    name=name,
+                    file=ADJUSTMENTS,
+                )
         if record.upload_lesson not in (None, upload_lesson):
-            return f"its upload is for {record.upload_lesson}, and this run writes none for that."
+            return tr(
+                "its upload is for {lesson}, and this run writes none for that.",
+                lesson=record.upload_lesson,
+            )
         return None
 
     def write(self, files: Mapping[str, str | bytes], upload_lesson: str | None = None) -> None:
@@ -154,7 +178,8 @@ class OutputFolder:
                 if not name.endswith(".csv"):
                     raise
                 path = self.path / name
-                raise UserError(f"Close {path} in Excel and run the command again.") from None
+                remedy = tr("Close {path} in Excel and run the command again.", path=path)
+                raise UserError(remedy) from None
         self._store(_Record(digests, upload_lesson))
         with suppress(OSError):
             (self.path / "upload").rmdir()

@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from markupsafe import Markup
 
 from ..._storage import strict_json
 from ...course.catalog import Course
+from ...locale import current_language, using_language
+from ..wording import Message, tr
 from .output import OutputFolder
-from .results import ATTEMPT_RULE, Grades, Submission
+from .results import ATTEMPT_RULE, Grades, Submission, status_words
 from .spreadsheets import grades_csv, max_scores, remarks, totals, totals_csv
 
 _STATUSES = ("passed", "wrong", "error", "timeout", "not_started")
@@ -50,8 +53,24 @@ def _blocks(message: str) -> list[tuple[bool, str]]:
     return blocks
 
 
+def _markup(text: str, /, **values: object) -> Markup:
+    """A template's own sentence, which may hold tags. Its values are escaped."""
+    return Markup(tr(text)).format(**values)
+
+
+def _own_words(message: str) -> str:
+    """The lines of a verdict that the grader wrote. A check's are in the notebook's language."""
+    if not isinstance(message, Message):
+        return ""
+    parts = message.values if isinstance(message.values, list) else [message]
+    return "\n".join(tr(part) for part in parts if isinstance(part, Message))
+
+
+_TEMPLATES.globals |= {"tr": _markup, "language": current_language}
 _TEMPLATES.filters |= {
-    "words": lambda name: name.replace("_", " "),
+    "worded": tr,
+    "own_words": _own_words,
+    "status": status_words,
     "points": lambda points: f"{round(points, 2):g}",
     # A long name may break after an underscore.
     "breakable": lambda name: Markup("_<wbr>").join(name.split("_")),
@@ -97,6 +116,7 @@ def render_reports(grades: Grades, course: Course) -> dict[str, str]:
         max_scores=most,
         statuses=_STATUSES,
         page_name=page_name,
+        explain=partial(_explanation, course),
         attempt_rule=ATTEMPT_RULE,
     )
     files["grades.csv"] = grades_csv(grades)
@@ -106,8 +126,10 @@ def render_reports(grades: Grades, course: Course) -> dict[str, str]:
 
 
 def feedback_page(row: Submission, course: Course) -> str:
-    title = _title(row.lesson, course) if row.lesson else ""
-    return _TEMPLATES.get_template("feedback.html").render(row=row, title=title)
+    """In the language of the attempt that counts."""
+    with using_language(row.marks.learners_language):
+        title = _title(row.lesson, course) if row.lesson else ""
+        return _TEMPLATES.get_template("feedback.html").render(row=row, title=title)
 
 
 def page_name(row: Submission) -> str:
@@ -121,7 +143,12 @@ def page_name(row: Submission) -> str:
 
 def _title(lesson: str, course: Course) -> str:
     """An earlier run may have had lessons that this one lacks."""
-    return course.lessons[lesson].title if lesson in course.lessons else lesson
+    return course.lessons[lesson].translated_title if lesson in course.lessons else lesson
+
+
+def _explanation(course: Course, exercise: str, mistake: str | None) -> str:
+    found = course.exercises.get(exercise)
+    return found.mistake_text(mistake) if found and mistake else ""
 
 
 def _struggling(grades: Grades) -> list[list[Submission]]:
@@ -145,10 +172,9 @@ def _summaries(grades: Grades, course: Course) -> list[_Summary]:
         for result in results:
             statuses[result.label][result.status] += 1
         counts = Counter((r.exercise, r.label, r.mistake) for r in results if r.mistake)
-        mistakes = []
-        for (name, label, mistake), count in counts.most_common(_COMMON_MISTAKES):
-            exercise = course.exercises.get(name)
-            text = exercise.mistake_text(mistake) if exercise else ""
-            mistakes.append((label, mistake, text, count))
+        mistakes = [
+            (label, mistake, _explanation(course, name, mistake), count)
+            for (name, label, mistake), count in counts.most_common(_COMMON_MISTAKES)
+        ]
         summaries.append(_Summary(lesson, _title(lesson, course), rows, statuses, mistakes))
     return summaries

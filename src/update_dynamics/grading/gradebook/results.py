@@ -7,15 +7,31 @@ from typing import Any
 import msgspec
 
 from ...course.judge.verdicts import Verdict
+from ...locale import ENGLISH, LANGUAGES, current_language
+from ..wording import tr, translatable, with_wording, wording_of
 
 SCHEMA = "update-dynamics-grades/v1"
-ATTEMPT_RULE = "the highest score counts, and of equal scores the latest"
-MISSING = "Nothing was handed in."
-UNMATCHED = "It matches nobody on the roster, so it is not in the upload."
+ATTEMPT_RULE = translatable("the highest score counts, and of equal scores the latest")
+MISSING = translatable("Nothing was handed in.")
+UNMATCHED = translatable("It matches nobody on the roster, so it is not in the upload.")
+_STATUS_WORDS = {
+    "passed": translatable("passed"),
+    "wrong": translatable("wrong"),
+    "not_started": translatable("not started"),
+    "error": translatable("error"),
+    "timeout": translatable("timeout"),
+    "unreadable": translatable("unreadable"),
+    "missing": translatable("missing"),
+}
 _EXERCISE_KEYS = ("status", "score", "max_score", "mistake", "message")
 _OPTIONAL_EXERCISE_KEYS = ("code", "is_packaged_solution", "hidden_failure")
 
 Points = int | float
+
+
+def status_words(status: str) -> str:
+    """The status of an exercise or a row, as reports show it."""
+    return tr(_STATUS_WORDS[status])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +51,7 @@ class ScoredVerdict(Verdict):
     @property
     def label(self) -> str:
         """The exercise's name, as reports show it."""
-        return f"{self.exercise} (practice)" if self.is_practice else self.exercise
+        return tr("{name} (practice)", name=self.exercise) if self.is_practice else self.exercise
 
     @property
     def is_skipped(self) -> bool:
@@ -53,6 +69,14 @@ class Marks:
     cause: str | None = None
     is_stray: bool = False
     """The file is undamaged, but it is not a notebook of any lesson."""
+
+    language: str | None = None
+    """The notebook's. None if it is unknown, or was not stored."""
+
+    @property
+    def learners_language(self) -> str:
+        """A notebook that was graded without one is English. Other files get the current one."""
+        return self.language or (ENGLISH if self.lesson else current_language())
 
     @property
     def status(self) -> str:
@@ -75,6 +99,7 @@ class Marks:
         return round(sum(points), 6) if self.lesson else None
 
     def to_json(self) -> dict[str, Any]:
+        texts = [self.cause, *self.warnings, *(item.message for item in self.exercises.values())]
         return {
             "lesson": self.lesson,
             "status": self.status,
@@ -91,13 +116,25 @@ class Marks:
                 }
                 for name, verdict in self.exercises.items()
             },
+            **_without_empty(language=self.language, wording=wording_of(texts)),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Marks":
         exercises = {name: {"exercise": name, **item} for name, item in stored["exercises"].items()}
         warnings = [text for text in stored["warnings"] if text != stored["cause"]]
-        return msgspec.convert({**stored, "exercises": exercises, "warnings": warnings}, cls)
+        marks = msgspec.convert({**stored, "exercises": exercises, "warnings": warnings}, cls)
+        wording = stored.get("wording", {})
+        return replace(
+            marks,
+            exercises={
+                name: replace(item, message=with_wording(item.message, wording))
+                for name, item in marks.exercises.items()
+            },
+            warnings=tuple(with_wording(text, wording) for text in marks.warnings),
+            cause=marks.cause and with_wording(marks.cause, wording),
+            language=marks.language if marks.language in LANGUAGES else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -213,6 +250,7 @@ class Submission:
             for name, item in stored["exercises"].items():
                 item |= {"automatic_score": item["score"], "score": self.exercise_score(name)}
         return stored | _without_empty(
+            wording=stored.pop("wording", {}) | wording_of(self.flags),
             student_key=self.student_key,
             assignment=self.assignment,
             flags=list(self.flags),
@@ -233,8 +271,12 @@ class Grades:
     @property
     def tally(self) -> str:
         counts = Counter(row.status for row in self.submissions)
-        missing = f", {counts['missing']} missing" if counts["missing"] else ""
-        return f"{counts['graded']} graded, {counts['unreadable']} unreadable{missing}"
+        return tr(
+            "{graded} graded, {unreadable} unreadable, {missing} missing"
+            if counts["missing"]
+            else "{graded} graded, {unreadable} unreadable",
+            **{status: counts[status] for status in ("graded", "unreadable", "missing")},
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -251,7 +293,13 @@ class Grades:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Grades":
         rows = [{**row, "marks": _automatic_marks(row)} for row in stored["submissions"]]
-        return msgspec.convert({**stored, "submissions": rows}, cls)
+        grades = msgspec.convert({**stored, "submissions": rows}, cls)
+        return replace(grades, submissions=list(map(_with_wording, grades.submissions, rows)))
+
+
+def _with_wording(row: Submission, stored: dict[str, Any]) -> Submission:
+    flags = tuple(with_wording(flag, stored.get("wording", {})) for flag in row.flags)
+    return replace(row, marks=stored["marks"], flags=flags)
 
 
 def _automatic_marks(row: dict[str, Any]) -> Marks:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from ..wording import listed, tr
 from .results import Grades, Points, Submission
 
 
@@ -44,16 +45,26 @@ def max_scores(grades: Grades) -> dict[str, Points]:
 
 def remarks(row: Submission) -> list[str]:
     """What the instructor is told beside a score, other than the learner's warnings."""
-    found = list(row.flags)
+    found = [tr(flag) for flag in row.flags]
     for item in row.adjustments:
         if item.score is not None:
             verdict = row.marks.exercises.get(item.exercise or "")
             before = (verdict.score if verdict else None) if item.exercise else row.marks.score
-            origin = "" if before is None else f" from {before:g}"
-            found.append(f"{item.exercise or 'The score'} was adjusted{origin} to {item.score:g}.")
+            found.append(_describe_adjustment(item.exercise, before, item.score))
     if names := row.packaged_solutions:
-        found.append(f"The packaged solution, word for word: {', '.join(names)}.")
+        found.append(tr("The packaged solution, word for word: {names}.", names=listed(names)))
     return found
+
+
+def _describe_adjustment(exercise: str | None, before: Points | None, after: Points) -> str:
+    values = {"name": exercise, "before": before, "after": after}
+    if exercise and before is None:
+        return tr("{name} was adjusted to {after:g}.", **values)
+    if exercise:
+        return tr("{name} was adjusted from {before:g} to {after:g}.", **values)
+    if before is None:
+        return tr("The score was adjusted to {after:g}.", **values)
+    return tr("The score was adjusted from {before:g} to {after:g}.", **values)
 
 
 def grades_csv(grades: Grades) -> str:
@@ -70,7 +81,7 @@ def grades_csv(grades: Grades) -> str:
             *map(row.exercise_score, exercises),
             "late" if row.late else "",
             row.file,
-            _joined([row.marks.cause or "", *row.marks.warnings]),
+            _joined(tr(text) for text in (row.marks.cause or "", *row.marks.warnings)),
             row.marks.score,
             _joined(item.comment for item in row.adjustments),
             _joined(remarks(row)),

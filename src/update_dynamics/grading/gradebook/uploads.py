@@ -10,11 +10,13 @@ from dataclasses import dataclass
 
 from ..._errors import UserError
 from ...course.catalog import Lesson
+from ...locale import using_language
 from ..console import some_names
 from ..submissions.platforms import PlatformName, platform_name
 from ..submissions.roster import Member, Roster
 from ..submissions.sheets import Row, number
 from ..submissions.students import stored_file
+from ..wording import tr
 from .results import Grades, Submission
 from .spreadsheets import as_text
 
@@ -47,8 +49,11 @@ def make_upload(
     archive, left_out = _feedback_zip(roster, rows, page)
     if left_out:
         notes.append(
-            f"feedback.zip has nothing for {some_names(left_out)}: Canvas attaches feedback only "
-            "to a file from its own download. Send their pages from feedback/."
+            tr(
+                "feedback.zip has nothing for {students}: Canvas attaches feedback only "
+                "to a file from its own download. Send their pages from feedback/.",
+                students=some_names(left_out),
+            )
         )
     return Upload(lesson.id, {roster.sheet.path.name: table, "feedback.zip": archive}, notes)
 
@@ -73,9 +78,16 @@ def score_column(roster: Roster, assignment: str | None, lesson: Lesson | None) 
         chosen = list(found)
     if not found or len(chosen) == 1:
         return chosen[0] if found else None
-    what = f"no single assignment called {assignment!r}" if assignment else "several assignments"
-    choices = "; ".join(headings[at] for at in chosen or found)
-    raise UserError(f"{roster.sheet.path} has {what}.\nGive --assignment one of: {choices}")
+    raise UserError(
+        tr(
+            "{path} has no single assignment called {title!r}.\nGive --assignment one of: {choices}"
+            if assignment
+            else "{path} has several assignments.\nGive --assignment one of: {choices}",
+            path=roster.sheet.path,
+            title=assignment,
+            choices=tr("; ").join(headings[at] for at in chosen or found),
+        )
+    )
 
 
 def _refuse_another_worksheet(roster: Roster, rows: Sequence[tuple[Member, Submission]]) -> None:
@@ -83,8 +95,11 @@ def _refuse_another_worksheet(roster: Roster, rows: Sequence[tuple[Member, Submi
     ids = {named.id for _, row in rows for named in _platform_names(row, "Moodle")} - {""}
     if ids and not ids & roster.by_id.keys():
         raise UserError(
-            f"{roster.sheet.path} is the worksheet of another assignment: no participant's "
-            "number is in the download.\nDownload the worksheet from the same assignment."
+            tr(
+                "{path} is the worksheet of another assignment: no participant's "
+                "number is in the download.\nDownload the worksheet from the same assignment.",
+                path=roster.sheet.path,
+            )
         )
 
 
@@ -128,15 +143,31 @@ def _filled(
             replaced += [row.student] * bool(before and number(before) != score)
     heading = table[sheet.header.line][at].strip()
     notes = [
-        f'upload/{sheet.path.name} has the scores of {lesson.id} in the column "{heading}", '
-        f"for {filled} of {len(roster.members)} students."
+        tr(
+            'upload/{file} has the scores of {lesson} in the column "{heading}", '
+            "for {filled} of {total} students.",
+            file=sheet.path.name,
+            lesson=lesson.id,
+            heading=heading,
+            filled=filled,
+            total=len(roster.members),
+        )
     ]
     if maximum != own:
-        notes.append(f"They are scaled from {own:g} points to {roster.platform}'s {maximum:g}.")
+        notes.append(
+            tr(
+                "They are scaled from {own:g} points to {platform}'s {maximum:g}.",
+                own=own,
+                platform=roster.platform,
+                maximum=maximum,
+            )
+        )
     if replaced:
-        notes.append(f"They replace a different score of {some_names(replaced)}.")
+        notes.append(
+            tr("They replace a different score of {students}.", students=some_names(replaced))
+        )
     if excused:
-        notes.append(f"Left as excused (EX): {some_names(excused)}.")
+        notes.append(tr("Left as excused (EX): {students}.", students=some_names(excused)))
     return _encoded(roster, list(table.values())), notes
 
 
@@ -204,7 +235,8 @@ def _feedback_entry(
     letters = "".join(filter(str.isalpha, name)).lower() or "student"
     start = f"{letters}_{id}_{latest.upload}_feedback"
     if latest.rest.lower().endswith(".ipynb"):
-        return f"{start}.ipynb", _as_notebook(page)
+        with using_language(row.marks.learners_language):
+            return f"{start}.ipynb", _as_notebook(page)
     return f"{start}.html", page
 
 
@@ -217,7 +249,7 @@ def _as_notebook(page: str) -> str:
     """A notebook that shows the page, so that it opens under the name that Canvas gives it."""
     body = page.partition("<body>")[2].rpartition("</body>")[0]
     output = {"output_type": "display_data", "metadata": {}, "data": {"text/html": body}}
-    source = "# Your feedback is this cell's output. Running the cell clears it."
+    source = tr("# Your feedback is this cell's output. Running the cell clears it.")
     cell = {"cell_type": "code", "execution_count": None, "source": source, "outputs": [output]}
     cells: list[dict[str, object]] = [{**cell, "metadata": {}}]
     notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}

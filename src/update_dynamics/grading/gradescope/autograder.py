@@ -2,13 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ..._storage import write_json
 from ...course.authoring.public_checks import has_hidden_checks
 from ...course.catalog import Exercise, Lesson, load_course
+from ...locale import ENGLISH, current_language, using_language
 from ..batch import BatchMarker
 from ..gradebook.results import Marks, ScoredVerdict
 from ..kernels.launcher import Launcher
@@ -16,8 +17,10 @@ from ..limits import Limits
 from ..options import Options
 from ..submissions.companions import with_companions
 from ..submissions.intake import SubmittedFile, find_files
+from ..submissions.reading import read_language
+from ..wording import about, tr, translatable
 
-_UNFINISHED = (
+_UNFINISHED = translatable(
     "Grading ran out of time or memory, and the exercises that are not listed were not graded. "
     "Remove slow code from the notebook and hand it in again."
 )
@@ -26,6 +29,11 @@ _UNFINISHED = (
 def grade_submission(root: Path) -> None:
     """Grade `root`/submission, and rewrite `root`/results/results.json after each exercise."""
     settings = json.loads((root / "source/settings.json").read_bytes())
+    with using_language(settings.get("language", ENGLISH)):
+        _grade(root, settings)
+
+
+def _grade(root: Path, settings: dict[str, Any]) -> None:
     own_lessons = root / "source/lessons"
     options = Options(
         settings["lesson"],
@@ -38,37 +46,60 @@ def grade_submission(root: Path) -> None:
     lesson = load_course(options.lessons_dir).lesson(settings["lesson"])
     results = root / "results/results.json"
     so_far: dict[SubmittedFile, dict[str, ScoredVerdict]] = defaultdict(dict)
+    languages: dict[SubmittedFile, str | None] = {}
 
     def keep(file: SubmittedFile, verdict: ScoredVerdict) -> None:
         so_far[file][verdict.exercise] = verdict
-        marked = {item: Marks(lesson.id, so_far[item], (_UNFINISHED,)) for item in so_far}
+        marked = {
+            item: Marks(lesson.id, so_far[item], (_UNFINISHED,), language=languages[item])
+            for item in so_far
+        }
         write_json(results, _report(marked, lesson))
 
-    write_json(results, _page(0, [_UNFINISHED], []))
+    write_json(results, _page(0, [tr(_UNFINISHED)], []))
     with Launcher() as launcher:
         files = with_companions(find_files([root / "submission"], launcher.scratch))
+        languages |= {f: read_language(f.content, f.suffix) for f in files if f.content}
+        with using_language(_first_known(languages.values())):
+            write_json(results, _page(0, [tr(_UNFINISHED)], []))
         marked = BatchMarker(launcher, options, on_verdict=keep).mark_all(files)
     write_json(results, _report(marked, lesson))
 
 
+def _first_known(languages: Iterable[str | None]) -> str:
+    return next(filter(None, languages), current_language())
+
+
 def _report(marked: dict[SubmittedFile, Marks], lesson: Lesson) -> dict[str, Any]:
+    """In the language of the notebook that counts."""
     by_name = {"/".join(file.relative_parts): marks for file, marks in marked.items()}
     graded = {name: marks for name, marks in by_name.items() if marks.lesson}
     if not graded:
-        causes = [f"{name}: {marks.cause}" for name, marks in by_name.items()]
-        # Gradescope has no empty score, so the 0 has to explain itself.
-        lines = ["Nothing could be graded. Hand in the lesson's notebook again.", *causes[:20]]
+        with using_language(_first_known(marks.language for marks in by_name.values())):
+            causes = [about(name, marks.cause or "") for name, marks in by_name.items()]
+            # Gradescope has no empty score, so the 0 has to explain itself.
+            lines = [
+                tr("Nothing could be graded. Hand in the lesson's notebook again."),
+                *causes[:20],
+            ]
         return _page(0, lines, [])
     name = max(graded, key=lambda name: graded[name].score or 0)
     best = graded[name]
-    tests = [
-        test
-        for exercise in lesson.exercises
-        if (verdict := best.exercises.get(exercise.name)) and not verdict.is_skipped
-        for test in _tests(exercise, verdict)
-    ]
-    among = f", the best of {len(graded)} notebooks" if len(graded) > 1 else ""
-    return _page(best.score or 0, [f"Graded {name}{among}.", *best.warnings], tests)
+    with using_language(best.learners_language):
+        tests = [
+            test
+            for exercise in lesson.exercises
+            if (verdict := best.exercises.get(exercise.name)) and not verdict.is_skipped
+            for test in _tests(exercise, verdict)
+        ]
+        heading = tr(
+            "Graded {file}, the best of {count} notebooks."
+            if len(graded) > 1
+            else "Graded {file}.",
+            file=name,
+            count=len(graded),
+        )
+        return _page(best.score or 0, [heading, *map(tr, best.warnings)], tests)
 
 
 def _page(score: float, lines: list[str], tests: list[dict[str, Any]]) -> dict[str, Any]:
@@ -88,8 +119,10 @@ def _tests(exercise: Exercise, verdict: ScoredVerdict) -> Iterator[dict[str, Any
         return
     # Learners can hand in again and again, so even the score would let them probe hidden checks.
     rest_pass = verdict.passed or bool(verdict.hidden_failure)
-    output = "All checks that are not hidden pass." if rest_pass else verdict.message
-    yield test(f"{verdict.label}, without the hidden checks", output, rest_pass, "visible")
+    output = tr("All checks that are not hidden pass.") if rest_pass else verdict.message
+    public_part = tr("{name}, without the hidden checks", name=verdict.label)
+    yield test(public_part, output, rest_pass, "visible")
     yield test(verdict.label, verdict.message, verdict.passed, "after_published") | points
     if verdict.hidden_failure:
-        yield test(f"{verdict.label}, the hidden case", verdict.hidden_failure, False, "hidden")
+        hidden_part = tr("{name}, the hidden case", name=verdict.label)
+        yield test(hidden_part, verdict.hidden_failure, False, "hidden")

@@ -13,8 +13,10 @@ from packaging.version import Version
 from ..._errors import UserError
 from ..._storage import strict_json, write_atomically
 from ...course.catalog import Lesson
+from ...locale import current_language
 from ..fingerprint import PACKAGE, source_files
 from ..limits import GRADESCOPE_MINUTES, Limits
+from ..wording import tr
 
 _SCHEMA = "update-dynamics-gradescope/v1"
 _SCRIPTS = ("setup.sh", "run_autograder")
@@ -30,12 +32,21 @@ def write_bundle(
     partial: bool = False,
     minutes: float = GRADESCOPE_MINUTES,
 ) -> None:
-    """The bundle holds this package itself, so it installs only the package's dependencies."""
+    """The bundle holds this package itself, so it installs only the package's dependencies.
+
+    It answers in the current language where a submission does not tell its own.
+    """
     if out.suffix != ".zip":
-        raise UserError(f"--out must name a .zip file, not {out}.")
+        raise UserError(tr("--out must name a .zip file, not {path}.", path=out))
     if not lesson.exercises:
-        raise UserError(f"{lesson.id} has no exercise to grade.")
-    settings = {"schema_version": _SCHEMA, "lesson": lesson.id, "seed": seed, "partial": partial}
+        raise UserError(tr("{lesson} has no exercise to grade.", lesson=lesson.id))
+    settings = {
+        "schema_version": _SCHEMA,
+        "lesson": lesson.id,
+        "seed": seed,
+        "partial": partial,
+        "language": current_language(),
+    }
     files = {
         # A checkout on Windows may have CRLF line ends, which bash rejects.
         **{name: Path(__file__).with_name(name).read_text().encode() for name in _SCRIPTS},

@@ -24,9 +24,11 @@ from nbformat import NotebookNode
 from ..._errors import UserError
 from ..._processes import is_alive
 from ...course.catalog import Lesson
+from ...locale import ENGLISH
 from ..disk import require_room, stop_if_disk_is_full
 from ..limits import MEGABYTE, Limits
 from ..submissions.intake import Companion
+from ..wording import tr, translatable
 from .launcher import KernelFailure, Launcher
 from .meter import TICK_SECONDS, Meter
 from .protocol import (
@@ -149,10 +151,12 @@ async def open_kernel(
     limits: Limits,
     companions: Sequence[Companion],
     practice: bool,
+    language: str = ENGLISH,
 ) -> AsyncIterator[Kernel]:
     """A new kernel in a new folder, with the lesson's set-up cell run.
 
-    `practice` says whether it will judge practice exercises or graded ones.
+    `practice` says whether it will judge practice exercises or graded ones, and `language` how it
+    will word the verdicts.
     """
     with stop_if_disk_is_full(launcher.scratch):
         folder = Path(tempfile.mkdtemp(dir=launcher.scratch))
@@ -161,7 +165,7 @@ async def open_kernel(
     with ExitStack() as cleanup:
         try:
             process = await asyncio.to_thread(
-                launcher.launch, folder, lessons_dir, lesson.id, practice
+                launcher.launch, folder, lessons_dir, lesson.id, practice, language
             )
             cleanup.callback(launcher.stop, process)
             kernel = Kernel(process, folder, await _connect(process, folder, cleanup))
@@ -171,14 +175,26 @@ async def open_kernel(
                 lesson=lesson.id,
                 practice=practice,
                 megabytes=limits.megabytes,
+                language=language,
             )
             kernel.restrict(limits)
         except (KernelFailure, KernelLost, psutil.Error) as error:
             require_room(folder, launcher.last_error())
             raise KernelFailure(launcher.last_error()) from error
         if reply:
-            raise FaultyLesson(f"The lesson {lesson.id} cannot be graded: {reply['error']}")
+            raise FaultyLesson(tr(_describe_fault(lesson, reply)))
         yield kernel
+
+
+def _describe_fault(lesson: Lesson, reply: dict[str, Any]) -> str:
+    problem = reply["error"]
+    if name := reply.get("solution"):
+        problem = translatable(
+            "the solution of {name} fails its checks. {problem}", name=name, problem=problem
+        )
+    return translatable(
+        "The lesson {lesson} cannot be graded: {problem}", lesson=lesson.id, problem=problem
+    )
 
 
 def _fill_work_folder(work: Path, lesson: Lesson, companions: Sequence[Companion]) -> None:

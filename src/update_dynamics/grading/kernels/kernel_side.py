@@ -29,21 +29,28 @@ from ipykernel.kernelapp import IPKernelApp
 from IPython.core import debugger
 from traitlets.config import Config
 
-from ... import course
+from ... import course, locale
 from ..._errors import UserError
 from ..._processes import adopt_orphans
 from ...course.authoring.variants import define, mistakes
 from ...course.catalog import Exercise, Lesson, load_course
 from ...course.judge.judging import judge
 from ...course.judge.verdicts import Verdict
+from ...locale import ENGLISH, catalogue_path, set_language, translations, using_language
 from .. import limits
+from ..wording import tr
 from .launcher import FOLDER_VARIABLES
-from .protocol import CONNECTION_FILE, REPLY_TYPE, STACK_FILE, WORK_FOLDER, cell_filename
+from .protocol import CONNECTION_FILE, NO_INPUT, REPLY_TYPE, STACK_FILE, WORK_FOLDER, cell_filename
 
 _LONGEST_SOCKET_PATH = 100
 
 _exercises: dict[str, Exercise] = {}
 _answers: dict[str, Any] = {}
+_language = ENGLISH
+
+
+class _FailingSolution(Exception):
+    """Its arguments are the exercise's name and what failed."""
 
 
 class _Discard(io.TextIOBase):
@@ -61,7 +68,8 @@ class _Discard(io.TextIOBase):
 def warm_up(lessons_dir: str | None, lesson: str, practice: bool) -> dict[str, Exercise]:
     """Judge the lesson's solutions, so that what its checks import costs no learner any time.
 
-    Those of the `practice` exercises wait until someone has answered one.
+    Those of the `practice` exercises wait until someone has answered one. It runs in English,
+    because kernels of every language are forked from it.
     """
     found = _lesson(lessons_dir, lesson)
     _ = found.text  # Read it once, and not in each kernel.
@@ -69,11 +77,18 @@ def warm_up(lessons_dir: str | None, lesson: str, practice: bool) -> dict[str, E
         for exercise in (item for item in found.exercises if item.is_practice == practice):
             verdict = judge(exercise, define(exercise, exercise.solution_source))
             if not verdict.passed:
-                problem = verdict.hidden_failure or verdict.message
-                raise UserError(f"the solution of {exercise.name} fails its checks. {problem}")
+                raise _FailingSolution(exercise.name, verdict.hidden_failure or verdict.message)
             for mistake in mistakes(exercise):
                 mistake.load()
     return {exercise.name: exercise for exercise in found.exercises}
+
+
+@cache
+def load_catalogues(lesson: str, language: str) -> None:
+    """Read the lesson's and the packages' once, and not in each kernel on the learner's time."""
+    for path in catalogue_path(language, lesson).parent.glob("*.po"):
+        if path.stem == lesson or path.stem not in load_course().lessons:
+            translations(language, path.stem)
 
 
 @cache
@@ -136,20 +151,28 @@ async def call(request: str) -> None:
     kernel = IPKernelApp.instance().kernel
     builtins.input = _refuse_input  # The kernel sets its own before every cell.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # It would pass for the answer's timeout.
-    reply = globals()[name](**arguments)
-    if inspect.iscoroutine(reply):
-        reply = await reply
+    with using_language(_language):  # Whatever language the learner's code has switched to.
+        reply = globals()[name](**arguments)
+        if inspect.iscoroutine(reply):
+            reply = await reply
     content = {"data": {REPLY_TYPE: json.dumps(msgspec.to_builtins(reply))}, "metadata": {}}
     kernel.session.send(kernel.iopub_socket, "display_data", content, kernel.get_parent())
 
 
-def begin(lessons_dir: str | None, lesson: str, practice: bool, megabytes: int) -> dict[str, Any]:
+def begin(
+    lessons_dir: str | None, lesson: str, practice: bool, megabytes: int, language: str = ENGLISH
+) -> dict[str, Any]:
     """Run the package's own copy of the set-up cell, then put the limits in place."""
+    global _language
     try:
         _exercises.update(warm_up(lessons_dir, lesson, practice))
+        load_catalogues(lesson, language)
+        set_language(_language := language)  # For the threads that a check starts.
         sys.path.insert(0, str(Path.cwd()))  # For the files beside the notebook.
         _disable_interactive_features()
         exec(next(iter(_exercises.values())).lesson.setup_source, _namespace())
+    except _FailingSolution as error:
+        return {"solution": error.args[0], "error": error.args[1]}
     except Exception as error:
         return {"error": str(error) if isinstance(error, UserError) else _describe(error)}
     if sys.platform == "linux":
@@ -191,19 +214,20 @@ async def _run_one(cell: int, line: int, source: str, answers: list[str]) -> dic
         numbers = [number for frame, number in frames if frame.f_code.co_filename == filename]
         where = numbers[-1] if numbers else getattr(error, "lineno", None) or line
         reply = {"error": _describe(error), "kind": type(error).__name__, "line": where}
+        reply["asked_for_input"] = reply["error"] == _describe(_no_input())
     return {**reply, "printed": output.characters}
 
 
 def judge_answer(name: str, seed: int, replaced: list[str], partial: bool) -> Verdict:
     """Judge one answer. The `replaced` exercises, which it calls, get the lesson's solution."""
     if name not in _answers:
-        return Verdict(name, "error", f"{name} could not be defined.")
+        return Verdict(name, "error", tr("{name} could not be defined.", name=name))
     solutions = {o: define(_exercises[o], _exercises[o].solution_source) for o in replaced}
     _namespace().update(_answers | solutions)
     try:
         return judge(_exercises[name], _answers[name], seed=seed, partial=partial)
     except BaseException as error:
-        return Verdict(name, "error", f"The checks ended with {_describe(error)}")
+        return Verdict(name, "error", tr("The checks ended with {error}", error=_describe(error)))
 
 
 def _namespace() -> dict[str, Any]:
@@ -214,12 +238,16 @@ def _describe(error: BaseException) -> str:
     return traceback.format_exception_only(error)[-1].strip()[:300]
 
 
+def _no_input() -> EOFError:
+    return EOFError(tr(NO_INPUT))
+
+
 def _refuse_input(*_: object) -> NoReturn:
-    raise EOFError("input() gets no answer while a notebook is graded")
+    raise _no_input()
 
 
 def _disable_interactive_features() -> None:
-    """Magics, shell commands, debuggers, displays, `check` and `torch.compile` do nothing."""
+    """Magics, shell commands, debuggers, displays, course calls and `torch.compile` do nothing."""
 
     def nothing(*_: Any, **__: Any) -> None:
         return None
@@ -238,6 +266,7 @@ def _disable_interactive_features() -> None:
     calls: dict[str, Any] = dict.fromkeys(course.__all__, nothing)
     calls["check"] = lambda *_: Verdict("", "passed", "")  # As in `assert check(f).passed`.
     vars(course).update(calls)
+    locale.set_language = nothing
     _namespace().update(calls)
 
 

@@ -15,7 +15,9 @@ from typing import Any, Self
 import psutil
 
 from ..._processes import kill_tree
+from ...locale import ENGLISH
 from ..disk import stop_if_disk_is_full
+from ..wording import translatable
 
 # An allowlist, so that no token or password in the instructor's environment reaches a kernel.
 _INHERITED_VARIABLES = (
@@ -59,7 +61,12 @@ class Launcher:
         self.close()
 
     def launch(
-        self, folder: Path, lessons_dir: str | None, lesson: str, practice: bool = False
+        self,
+        folder: Path,
+        lessons_dir: str | None,
+        lesson: str,
+        practice: bool = False,
+        language: str = ENGLISH,
     ) -> psutil.Process:
         """Start a kernel in `folder` and return its interpreter. It waits for the server."""
         request = {
@@ -67,6 +74,7 @@ class Launcher:
             "lessons_dir": lessons_dir,
             "lesson": lesson,
             "practice": practice,
+            "language": language,
         }
         with self._lock:
             if self._server.poll() is not None and not self._closed:
@@ -89,7 +97,7 @@ class Launcher:
         """The last line that the server or a starting kernel wrote to standard error."""
         with suppress(OSError, IndexError):
             return (self.scratch / "server.log").read_text("utf-8", "replace").splitlines()[-1]
-        return "It ended without a message."
+        return translatable("It ended without a message.")
 
     def close(self) -> None:
         if self._closed:

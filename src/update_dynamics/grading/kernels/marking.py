@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import msgspec
 
@@ -14,8 +15,10 @@ from ..options import Options
 from ..plan.planning import Plan, graded_exercises
 from ..plan.statements import Statement, place
 from ..submissions.intake import Companion
+from ..wording import joined, listed, translatable
 from .client import FaultyLesson, Kernel, KernelLost, open_kernel
 from .launcher import KernelFailure, Launcher
+from .protocol import NO_INPUT
 from .scoring import score
 
 # A notebook's cost is its lost kernels plus its running time in multiples of the time limit.
@@ -27,6 +30,7 @@ _MAX_COST_FOR_DEFINITIONS = 12
 _EXPECTED_ERRORS = ("NameError", "NotImplementedError")
 _TRIES_IF_KILLED = 3
 _QUOTED_STATEMENTS = 5
+_LISTED_PLACES = 120  # So that a warning stays within the length of a message.
 
 
 @dataclass
@@ -53,7 +57,7 @@ async def mark(plan: Plan, job: Job) -> Marks:
         scored |= await _Marking(plan, job).run(practice, earlier={**scored})
     except (KernelFailure, FaultyLesson) as error:
         job.was_disturbed = True
-        message = f"It could not be checked: {error}"
+        message = translatable("It could not be checked: {error}", error=error.args[0])
         scored |= {e.name: score(Verdict(e.name, "error", message), e, plan) for e in practice}
     in_order = {exercise.name: scored[exercise.name] for exercise in lesson.exercises}
     return Marks(lesson.id, in_order, graded.warnings(plan.not_run()))
@@ -100,7 +104,11 @@ class _Marking:
                 ]
                 if _credit(then) > _credit(scored[name]):
                     where = checked.answers[name].place
-                    self._notes.append(f"{name} counts as `check` saw it, from {where}.")
+                    self._notes.append(
+                        translatable(
+                            "{name} counts as `check` saw it, from {place}.", name=name, place=where
+                        )
+                    )
                     scored[name] = then
                     self._tell(then)
         return scored
@@ -109,11 +117,12 @@ class _Marking:
         name = exercise.name
         answer = self._plan.answers.get(name)
         if answer is None:
-            return Verdict(name, "not_started", f"Nothing named {name} is defined.")
+            message = translatable("Nothing named {name} is defined.", name=name)
+            return Verdict(name, "not_started", message)
         if answer.syntax_error:
             return Verdict(name, "error", answer.syntax_error)
         if not self._plan.is_started(exercise):
-            return Verdict(name, "not_started", "It is still as it was handed out.")
+            return Verdict(name, "not_started", translatable("It is still as it was handed out."))
         return None
 
     async def _judge(
@@ -124,10 +133,15 @@ class _Marking:
         record: Callable[[Verdict], object] = lambda _: None,
     ) -> dict[str, Verdict]:
         """Run `program` and judge `names`, with a new kernel whenever one is lost."""
-        job, verdicts = self._job, dict[str, Verdict]()
+        job, plan, verdicts = self._job, self._plan, dict[str, Verdict]()
         while pending := [name for name in names if name not in verdicts]:
             opened = open_kernel(
-                job.launcher, self._plan.lesson, self._caps, job.companions, self._plan.has_practice
+                job.launcher,
+                plan.lesson,
+                self._caps,
+                job.companions,
+                plan.has_practice,
+                plan.language,
             )
             async with opened as kernel:
                 if not await self._load(kernel, program):
@@ -196,11 +210,21 @@ class _Marking:
                     postponed.add(statement)  # Its cell may have been moved above one it needs.
                     queue.append(statement)
                 elif kind and (is_needed or kind not in _EXPECTED_ERRORS):
-                    where = self._quote(statement.cell.number, outcome["line"])
-                    self._errors[statement] = f"{outcome['error']}\nIt was raised in {where}"
+                    self._errors[statement] = self._describe_error(statement, outcome)
                 elif outcome["printed"] > limits.OUTPUT_CHARACTERS:
-                    self._notes.append(f"A flood of output from {statement.place} was discarded.")
+                    self._notes.append(
+                        translatable(
+                            "A flood of output from {place} was discarded.", place=statement.place
+                        )
+                    )
         return True
+
+    def _describe_error(self, statement: Statement, outcome: dict[str, Any]) -> str:
+        error = outcome["error"]
+        if outcome["asked_for_input"]:
+            error = joined(": ", [outcome["kind"], NO_INPUT])
+        where = self._quote(statement.cell.number, outcome["line"])
+        return translatable("{error}\nIt was raised in {where}", error=error, where=where)
 
     def _should_run(self, statement: Statement) -> bool:
         if statement in self._unrunnable:
@@ -236,12 +260,7 @@ class _Marking:
             )
             is_as_good = _credit(alone) == _credit(verdicts[name])
             return alone if names_the_fault and is_as_good else verdicts[name]
-        passes = "passes" if alone.passed else "passes more checks"
-        self._notes.append(
-            f"{name} calls {', '.join(replaced)}. It {passes} once that is right, and counts."
-            if replaced
-            else f"{name} {passes} only without the notebook's other code, and counts."
-        )
+        self._notes.append(_describe_retry(alone, replaced))
         return alone
 
     def _with_errors(self, verdict: Verdict) -> Verdict:
@@ -253,12 +272,18 @@ class _Marking:
         errors = [self._errors[statement] for statement in needed if statement in self._errors]
         if missing := self._plan.missing_from_demos(verdict.exercise):
             errors.append(
-                f"It uses {', '.join(missing)} from the lesson's demos, which grading does not run."
+                translatable(
+                    "It uses {names} from the lesson's demos, which grading does not run.",
+                    names=listed(missing),
+                )
             )
-        return replace(verdict, message="\n".join([*errors[:3], verdict.message]))
+        if not errors:
+            return verdict
+        return replace(verdict, message=joined("\n", [*errors[:3], verdict.message]))
 
     def warnings(self, not_run: dict[str, list[Statement]]) -> tuple[str, ...]:
-        not_run = not_run | {"too much other code was slow or crashed": self._too_costly}
+        too_costly = translatable("too much other code was slow or crashed")
+        not_run = not_run | {too_costly: self._too_costly}
         left_out = [_describe_not_run(why, which) for why, which in not_run.items() if which]
         first_in_cell: dict[object, str] = {}
         for statement, error in self._errors.items():
@@ -269,27 +294,56 @@ class _Marking:
             dict.fromkeys([*self._plan.warnings, *left_out, *self._notes, *first_in_cell.values()])
         )
         if (more := len(warnings) - limits.WARNINGS) > 0:
-            warnings[limits.WARNINGS :] = [f"{more} more warnings are not shown."]
+            warnings[limits.WARNINGS :] = [
+                translatable("{count} more warnings are not shown.", count=more)
+            ]
         return tuple(warnings)
 
     def _describe(self, lost: KernelLost, statement: Statement) -> str:
         what = {
-            "time": f"Stopped at the time limit of {self._caps.seconds:g} s",
-            "memory": f"Stopped at the memory limit of {self._caps.megabytes} MB",
-            "died": "The kernel died",
-            "killed": "The kernel died each time it was tried, killed by the system or a signal,",
+            "time": translatable(
+                "Stopped at the time limit of {seconds:g} s", seconds=self._caps.seconds
+            ),
+            "memory": translatable(
+                "Stopped at the memory limit of {megabytes} MB", megabytes=self._caps.megabytes
+            ),
+            "died": translatable("The kernel died"),
+            "killed": translatable(
+                "The kernel died each time it was tried, killed by the system or a signal,"
+            ),
         }[lost.reason]
         if lost.at:
-            return f"{what} in {self._quote(*lost.at)}"
+            return translatable("{what} in {where}", what=what, where=self._quote(*lost.at))
         start = self._quote(statement.cell.number, statement.line)
-        return f"{what} in the code that starts in {start}"
+        return translatable("{what} in the code that starts in {where}", what=what, where=start)
 
     def _quote(self, cell: int, line: int) -> str:
         for statement in self._plan.candidates:
             lines = statement.source.split("\n")
             if statement.cell.number == cell and 0 <= line - statement.line < len(lines):
-                return f"{place(cell, line)}: {lines[line - statement.line].strip()[:200]}"
-        return f"{place(cell, line)}."
+                return _at(place(cell, line), lines[line - statement.line].strip()[:200])
+        return translatable("{place}.", place=place(cell, line))
+
+
+def _at(where: str, code: str) -> str:
+    return translatable("{subject}: {text}", subject=where, text=code)
+
+
+def _describe_retry(verdict: Verdict, replaced: list[str]) -> str:
+    if replaced:
+        return translatable(
+            "{name} calls {others}. It passes once that is right, and counts."
+            if verdict.passed
+            else "{name} calls {others}. It passes more checks once that is right, and counts.",
+            name=verdict.exercise,
+            others=listed(replaced),
+        )
+    return translatable(
+        "{name} passes only without the notebook's other code, and counts."
+        if verdict.passed
+        else "{name} passes more checks only without the notebook's other code, and counts.",
+        name=verdict.exercise,
+    )
 
 
 def _may_interfere(statement: Statement, used: set[str]) -> bool:
@@ -305,7 +359,11 @@ def _describe_not_run(reason: str, statements: list[Statement]) -> str:
     """Every statement's place, and the start of the first few."""
     statements = list(dict.fromkeys(statements))
     first, rest = statements[:_QUOTED_STATEMENTS], statements[_QUOTED_STATEMENTS:]
-    lines = [f"Not run, because {reason}:", *(f"{s.place}: {s.first_line[:100]}" for s in first)]
-    places = "; ".join(dict.fromkeys(statement.place for statement in rest))
-    lines += [f"and {len(rest)} more: {places}"] if rest else []
-    return "\n".join(lines)[: limits.MESSAGE_CHARACTERS]
+    lines = [_at(statement.place, statement.first_line[:100]) for statement in first]
+    if rest:
+        places = list(dict.fromkeys(statement.place for statement in rest))
+        if len(places) > _LISTED_PLACES:
+            places[_LISTED_PLACES:] = ["..."]
+        where = joined(translatable("; "), places)
+        lines.append(translatable("and {count} more: {places}", count=len(rest), places=where))
+    return joined("\n", [translatable("Not run, because {reason}:", reason=reason), *lines])

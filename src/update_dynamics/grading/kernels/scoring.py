@@ -2,20 +2,24 @@
 
 from dataclasses import replace
 
+from ...course.authoring.editions import solution_in
 from ...course.authoring.stubs import same_code
 from ...course.catalog import Exercise
 from ...course.judge.verdicts import Verdict
+from ...locale import using_language
 from .. import limits
 from ..gradebook.results import ScoredVerdict
+from ..plan.handout import languages_of
 from ..plan.planning import Plan
+from ..wording import Message, tr
 
 
 def score(verdict: Verdict, exercise: Exercise, plan: Plan) -> ScoredVerdict:
     """`plan` is the one under which the verdict was reached."""
+    with using_language(plan.language):
+        message = tr(verdict.message) if isinstance(verdict.message, Message) else verdict.message
     verdict = replace(
-        verdict,
-        message=_storable(verdict.message),
-        hidden_failure=_storable(verdict.hidden_failure),
+        verdict, message=_storable(message), hidden_failure=_storable(verdict.hidden_failure)
     )
     name, is_started = exercise.name, plan.is_started(exercise)
     return ScoredVerdict(
@@ -27,8 +31,14 @@ def score(verdict: Verdict, exercise: Exercise, plan: Plan) -> ScoredVerdict:
         is_packaged_solution=is_started
         and exercise.lesson.built_in
         and verdict.passed
-        and same_code(plan.answers[name].source, exercise.solution_source, name),
+        and _is_solution(plan.answers[name].source, exercise),
     )
+
+
+def _is_solution(source: str, exercise: Exercise) -> bool:
+    """The editions' solutions differ in the messages of their errors."""
+    solutions = (solution_in(exercise, language) for language in languages_of(source))
+    return any(same_code(source, solution, exercise.name) for solution in solutions)
 
 
 def _own_code(name: str, plan: Plan) -> str:
@@ -47,4 +57,5 @@ def _own_code(name: str, plan: Plan) -> str:
 
 
 def _storable(text: str) -> str:
-    return text[: limits.MESSAGE_CHARACTERS].encode("utf-8", "replace").decode()
+    storable = text[: limits.MESSAGE_CHARACTERS].encode("utf-8", "replace").decode()
+    return text if storable == text else storable  # A `Message` stays one.

@@ -61,6 +61,7 @@ def _fork(request: dict[str, Any], replies: int) -> _Started:
     folder = Path(request["folder"])
     with suppress(Exception):  # The kernel will try again, and report what is wrong.
         kernel_side.warm_up(request["lessons_dir"], request["lesson"], request["practice"])
+        kernel_side.load_catalogues(request["lesson"], request["language"])
     gc.freeze()  # A garbage collection in the kernel would otherwise copy every shared page.
     gc.enable()
     if pid := os.fork():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ...course.catalog import Exercise
+from ..wording import translatable
 from .handout import Handout
 from .statements import Statement
 
@@ -29,15 +30,23 @@ def choose_answer(
         defined = {other for statement in statements for other in statement.defines}
         others = defined - {item.name for item in exercise.lesson.exercises}
         if close := difflib.get_close_matches(name, others, n=1, cutoff=0.8):
-            return None, f"Nothing is named {name}. Is {close[0]} a misspelling of it?"
+            return None, translatable(
+                "Nothing is named {name}. Is {other} a misspelling of it?",
+                name=name,
+                other=close[0],
+            )
         return None, None
     answer = choices[-1]
     if choices is in_text:
-        return answer, f"{name} was taken from a text cell ({answer.place})."
+        return answer, translatable(
+            "{name} was taken from a text cell ({place}).", name=name, place=answer.place
+        )
     if len(in_code) + len(stubs) > 1 and in_code:
-        return answer, (
-            f"{name} is defined {len(in_code) + len(stubs)} times. "
-            f"The last that is not a stub is in {answer.place}."
+        return answer, translatable(
+            "{name} is defined {count} times. The last that is not a stub is in {place}.",
+            name=name,
+            count=len(in_code) + len(stubs),
+            place=answer.place,
         )
     return answer, None
 

@@ -9,7 +9,9 @@ from functools import cached_property
 from itertools import chain
 
 from ...course.catalog import Course, Exercise, Lesson
+from ...locale import ENGLISH
 from ..submissions.reading import NotAnAnswer, SavedCell, SavedNotebook, Unreadable
+from ..wording import translatable
 from .answers import choose_answer, is_untouched, up_to_last_check
 from .handout import Handout, handout_of, is_demo_cell
 from .selection import Runs, select
@@ -23,6 +25,10 @@ _HARMLESS_MAGICS = {
     *("writefile", "run"),
     *("matplotlib", "config", "load_ext", "reload_ext", "autoreload", "pinfo", "pinfo2"),
 }
+_IS_MAGIC = translatable("magics and shell commands do nothing")
+_USES_DEMOS = translatable("it uses the lesson's demos or their results")
+_IS_IN_DEMO = translatable("it is in one of the lesson's cells and no answer needs it")
+_READS_DEMO = translatable("it uses a demo's variable and no answer needs it")
 
 Cells = dict[SavedCell, Sequence[Statement]]
 
@@ -38,6 +44,7 @@ class Plan:
 
     warnings: list[str] = field(default_factory=list)
     has_practice: bool = True
+    language: str = ENGLISH
 
     def is_started(self, exercise: Exercise) -> bool:
         answer = self.answers.get(exercise.name)
@@ -115,18 +122,18 @@ class Plan:
 
     def not_run(self) -> dict[str, list[Statement]]:
         """The learner's statements that are left out, by the reason."""
-        program, left_out = set(self.program), defaultdict(list)
+        program = set(self.program)
+        left_out: dict[str, list[Statement]] = defaultdict(list)
         for statement, runs in self._runs.items():
             if statement.magic in _HARMLESS_MAGICS or not self.is_learners(statement):
                 continue
             if statement.magic:
-                left_out["magics and shell commands do nothing"].append(statement)
+                left_out[_IS_MAGIC].append(statement)
             elif runs == Runs.NEVER:
-                left_out["it uses the lesson's demos or their results"].append(statement)
+                left_out[_USES_DEMOS].append(statement)
             elif statement not in program:
-                is_inside = is_demo_cell(statement.cell)
-                where = "is in one of the lesson's cells" if is_inside else "uses a demo's variable"
-                left_out[f"it {where} and no answer needs it"].append(statement)
+                reason = _IS_IN_DEMO if is_demo_cell(statement.cell) else _READS_DEMO
+                left_out[reason].append(statement)
         return left_out
 
     def missing_from_demos(self, name: str) -> list[str]:
@@ -192,11 +199,15 @@ def make_plan(notebook: SavedNotebook, course: Course, only: Lesson | None = Non
     """`only` is the lesson that the instructor asked for."""
     cells: Cells = {cell: split_cell(cell) for cell in notebook.cells if _may_hold_code(cell)}
     lesson, *others = _lessons_answered(notebook, cells, course, only)
-    plan = Plan(lesson, list(chain(*cells.values())), warnings=list(notebook.warnings))
+    statements, language = list(chain(*cells.values())), notebook.language or ENGLISH
+    plan = Plan(lesson, statements, warnings=list(notebook.warnings), language=language)
     if others:
         plan.warnings.append(
-            f"It also answers exercises of {others[0].id}, which this row leaves out. "
-            f"Grade it with --lesson {others[0].id} for those."
+            translatable(
+                "It also answers exercises of {lesson}, which this row leaves out. "
+                "Grade it with --lesson {lesson} for those.",
+                lesson=others[0].id,
+            )
         )
     for exercise in lesson.exercises:
         answer, warning = choose_answer(exercise, plan.statements, handout_of(lesson))
@@ -238,7 +249,7 @@ def _lessons_answered(
         defined[exercise.lesson].add(exercise.name)
     if only and (only in defined or (not defined and notebook.lesson in ("", only.id))):
         if not defined and not any(cells.values()):
-            raise NotAnAnswer("It has no code.")
+            raise NotAnAnswer(translatable("It has no code."))
         return [only]
 
     def fit(lesson: Lesson) -> tuple[bool, float, bool, int]:
@@ -252,13 +263,21 @@ def _lessons_answered(
         lessons = [course.lessons[notebook.lesson]]
     elif notebook.lesson:
         raise Unreadable(
-            f"It is a notebook of {notebook.lesson[:80]}, which is not a built-in lesson. "
-            "Give that lesson's source with --lessons-dir."
+            translatable(
+                "It is a notebook of {lesson}, which is not a built-in lesson. "
+                "Give that lesson's source with --lessons-dir.",
+                lesson=notebook.lesson[:80],
+            )
         )
     else:
-        damage = "".join(f"{warning} " for warning in notebook.warnings)
-        kind = Unreadable if damage else NotAnAnswer
-        raise kind(f"{damage}It defines no function or class named like an exercise.")
+        cause = translatable("It defines no function or class named like an exercise.")
+        for warning in reversed(notebook.warnings):
+            cause = translatable("{sentence} {next}", sentence=warning, next=cause)
+        raise (Unreadable if notebook.warnings else NotAnAnswer)(cause)
     if only:
-        raise NotAnAnswer(f"It is a notebook of {lessons[0].id}, not of {only.id}.")
+        raise NotAnAnswer(
+            translatable(
+                "It is a notebook of {found}, not of {wanted}.", found=lessons[0].id, wanted=only.id
+            )
+        )
     return lessons

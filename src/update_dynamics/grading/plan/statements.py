@@ -13,6 +13,7 @@ from itertools import pairwise
 from types import CodeType
 
 from ..submissions.reading import SavedCell
+from ..wording import translatable
 
 _STARTS_STATEMENT = re.compile(r"(?![\s#)\]}]|(?:else|elif|except|finally)\b).")
 _DEFINITION = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
@@ -174,7 +175,9 @@ class Statement:
 
 
 def place(cell_number: int, line: int) -> str:
-    return f"cell {cell_number}, line {line}" if cell_number else f"line {line}"
+    if cell_number:
+        return translatable("cell {cell}, line {line}", cell=cell_number, line=line)
+    return translatable("line {line}", line=line)
 
 
 def split_cell(cell: SavedCell) -> tuple[Statement, ...]:
@@ -300,10 +303,12 @@ def _invalid_statement(
     cell: SavedCell, lines: list[str], first_line: int, error: Exception
 ) -> Statement:
     offset = min(getattr(error, "lineno", None) or 1, len(lines)) - 1
-    reason = str(getattr(error, "msg", error)) or "the code is nested too deeply"
-    message = (
-        f"Syntax error in {place(cell.number, first_line + offset)}: "
-        f"{_explain_character(reason) or reason}\n    {lines[offset].strip()[:200]}"
+    reason = str(getattr(error, "msg", error)) or translatable("the code is nested too deeply")
+    message = translatable(
+        "Syntax error in {place}: {reason}\n    {code}",
+        place=place(cell.number, first_line + offset),
+        reason=_explain_character(reason) or reason,
+        code=lines[offset].strip()[:200],
     )
     return Statement(cell, first_line, "\n".join(lines), syntax_error=message)
 
@@ -316,14 +321,23 @@ def _explain_character(reason: str) -> str | None:
     lookalikes = dict(zip("。、“”‘’【】《》—−", ".,\"\"''[]<>--", strict=True))
     meant = lookalikes.get(typed) or unicodedata.normalize("NFKC", typed)
     if meant == " ":
-        kind = "full-width" if typed == "\u3000" else "non-breaking"
-        return f"it has a {kind} space (U+{code[1]}). Type an ordinary space instead."
+        return translatable(
+            "it has a full-width space (U+{code}). Type an ordinary space instead."
+            if typed == "\u3000"
+            else "it has a non-breaking space (U+{code}). Type an ordinary space instead.",
+            code=code[1],
+        )
     if not meant.isascii():
         return None
     is_wide = unicodedata.east_asian_width(typed) != "N"
-    return (
-        f"{typed} is {'full-width' if is_wide else 'typeset'} punctuation, which Python cannot "
-        f"read. Switch to English input and type {meant} instead."
+    return translatable(
+        "{typed} is full-width punctuation, which Python cannot read. "
+        "Switch to English input and type {meant} instead."
+        if is_wide
+        else "{typed} is typeset punctuation, which Python cannot read. "
+        "Switch to English input and type {meant} instead.",
+        typed=typed,
+        meant=meant,
     )
 
 

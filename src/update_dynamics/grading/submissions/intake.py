@@ -14,6 +14,7 @@ from ..._errors import UserError
 from ..._text import decode
 from .. import limits
 from ..disk import disk_full, is_disk_full, stop_if_disk_is_full
+from ..wording import tr, translatable
 
 # Browsers and mail programs add .json or .txt to a notebook's name, or drop its suffix.
 _READ_SUFFIXES = {".ipynb", ".py", ".json", ".txt", "", ".zip"}
@@ -87,11 +88,15 @@ class _Quota:
     entries: int
 
     def __post_init__(self) -> None:
-        self._limits = f"{limits.describe_size(self.size)} or {self.entries:,} entries"
+        self._problem = translatable(
+            "It unpacks to more than the limit of {size} or {entries:,} entries.",
+            size=limits.describe_size(self.size),
+            entries=self.entries,
+        )
 
     def spend(self, size: int, entries: int) -> None:
         if size > self.size or entries > self.entries:
-            raise _LimitExceeded(f"It unpacks to more than the limit of {self._limits}.")
+            raise _LimitExceeded(self._problem)
         self.size -= size
         self.entries -= entries
 
@@ -155,7 +160,9 @@ def _walk(paths: Iterable[Path], leave_out: Collection[Path]) -> Iterator[tuple[
     seen = {path.resolve() for path in leave_out}
     for path in paths:
         if not path.exists():
-            raise UserError(f"{path} does not exist. Give a notebook, a folder or a zip.")
+            raise UserError(
+                tr("{path} does not exist. Give a notebook, a folder or a zip.", path=path)
+            )
         given = Path(os.path.abspath(path))  # noqa: PTH100 - resolve() would lose a link's name
         yield from ((given, *found) for found in _files_under(given, seen, is_skipped=False))
 
@@ -188,13 +195,15 @@ def _open_archive(
         files = _unpack(archive, folder, [own, *outer])
         if not all(file.is_skipped for file in files):
             return files
-        problem = "The zip holds only hidden and system files." if files else "The zip is empty."
+        problem: str = translatable(
+            "The zip holds only hidden and system files." if files else "The zip is empty."
+        )
     except UserError:
         raise  # The disk is full.
     except Exception as error:  # Each of zipfile's decompressors has its own error type.
         if isinstance(error, _LimitExceeded) and len(outer) > 1:
             raise  # Refuse the student's whole zip, not each of the thousands inside it.
-        problem = str(error) if isinstance(error, _LimitExceeded) else _describe_damage(error)
+        problem = error.args[0] if isinstance(error, _LimitExceeded) else _describe_damage(error)
     shutil.rmtree(folder)
     for quota, (size, entries) in zip(outer, before, strict=True):
         quota.size, quota.entries = size, entries
@@ -203,7 +212,9 @@ def _open_archive(
 
 def _unpack(archive: SubmittedFile, folder: Path, quotas: list[_Quota]) -> list[SubmittedFile]:
     if len(quotas) > limits.ARCHIVE_DEPTH:
-        raise _LimitExceeded(f"It holds zips nested more than {limits.ARCHIVE_DEPTH} deep.")
+        raise _LimitExceeded(
+            translatable("It holds zips nested more than {depth} deep.", depth=limits.ARCHIVE_DEPTH)
+        )
     assert archive.content is not None
     files = []
     with zipfile.ZipFile(archive.content) as opened:
@@ -271,7 +282,9 @@ def _extract_data(
 
 
 def _describe_damage(error: Exception) -> str:
-    return f"The zip cannot be unpacked ({error}). Download or pack it again."
+    return translatable(
+        "The zip cannot be unpacked ({error}). Download or pack it again.", error=str(error)
+    )
 
 
 def _has_read_suffix(parts: tuple[str, ...]) -> bool:
@@ -280,7 +293,7 @@ def _has_read_suffix(parts: tuple[str, ...]) -> bool:
 
 def _entry_problem(entry: zipfile.ZipInfo, parts: tuple[str, ...]) -> str | None:
     if entry.flag_bits & _ENCRYPTED_FLAG:
-        return "The zip is protected by a password. Unpack it first."
+        return translatable("The zip is protected by a password. Unpack it first.")
     is_archive = _suffix(parts[-1]) == ".zip"
     return size_problem(
         entry.file_size, limits.INNER_ARCHIVE[0] if is_archive else limits.NOTEBOOK_BYTES
@@ -290,9 +303,11 @@ def _entry_problem(entry: zipfile.ZipInfo, parts: tuple[str, ...]) -> str | None
 def size_problem(size: int, limit: int) -> str | None:
     if size <= limit:
         return None
-    return (
-        f"The file is {limits.describe_size(size)}, over the limit of "
-        f"{limits.describe_size(limit)}. Clear the notebook's outputs and save it again."
+    return translatable(
+        "The file is {size}, over the limit of {limit}. "
+        "Clear the notebook's outputs and save it again.",
+        size=limits.describe_size(size),
+        limit=limits.describe_size(limit),
     )
 
 

@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ..._text import decode
+from ...course.authoring.editions import language_set_by
+from ...locale import ENGLISH, LANGUAGES
 from .. import limits
+from ..wording import translatable
 from .intake import size_problem
 
 _CELL_START = re.compile(r'\{\s*"(?:cell_type|attachments|id|metadata|source|execution_count)"\s*:')
@@ -19,18 +22,23 @@ _SCRIPT_CELL_START = re.compile(r"^(?=# ?(?:%%(?:\s|$)|In ?\[))", re.MULTILINE)
 _COLAB_COMMENTED_CELL = re.compile(r"^# %%(?:time|capture)\b.*\n((?:#.*\n)+)", re.MULTILINE)
 _DEFINITION = re.compile(r"^(?:def|class) \w+", re.MULTILINE)
 _CONFLICT_MARKER = re.compile(r"^(<{7}|\|{7}|={7}|>{7})(?: .*|\r)?$", re.MULTILINE)
+_SETUP_IMPORT = re.compile(r"^from update_dynamics\.course import .*\bcheck\b", re.MULTILINE)
 _MAX_DAMAGED_CELLS = 50
 _NON_ASCII = bytes(range(0x80, 0x100))
 _OTHER_FORMATS = {
-    b"%PDF": "a PDF",
-    b"PK\x03\x04": "a zip or an Office document",
-    b"<": "a web page",
-    b"version https://git-lfs": "a Git LFS pointer",
+    b"%PDF": translatable("a PDF"),
+    b"PK\x03\x04": translatable("a zip or an Office document"),
+    b"<": translatable("a web page"),
+    b"version https://git-lfs": translatable("a Git LFS pointer"),
 }
 
 
 class Unreadable(Exception):
-    """The file cannot be graded. The message gives the cause."""
+    """The file cannot be graded."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
 
 
 class NotAnAnswer(Unreadable):
@@ -57,6 +65,8 @@ class SavedNotebook:
     """The lesson that its metadata names."""
 
     warnings: list[str] = field(default_factory=list)
+    language: str | None = None
+    """None if neither its code nor its metadata tells."""
 
 
 def read_notebook(path: Path, suffix: str) -> SavedNotebook:
@@ -66,7 +76,9 @@ def read_notebook(path: Path, suffix: str) -> SavedNotebook:
     is_binary = data.startswith((b"%PDF", b"PK\x03\x04"))
     text, encoding = decode(b"" if is_binary else _without_split_character(data))
     if not encoding.startswith("utf"):
-        notebook.warnings.append(f"The file is not UTF-8. It was read as {encoding}.")
+        notebook.warnings.append(
+            translatable("The file is not UTF-8. It was read as {encoding}.", encoding=encoding)
+        )
     is_page = text.lstrip().startswith("<") and not _CONFLICT_MARKER.match(text)
     if text.lstrip().startswith("{") or (suffix != ".py" and '"cell_type"' in text and not is_page):
         has_conflict = "<<<<<<<" in text and _CONFLICT_MARKER.search(text)
@@ -79,8 +91,29 @@ def read_notebook(path: Path, suffix: str) -> SavedNotebook:
     else:
         raise NotAnAnswer(_why_not_a_notebook(data))
     if sum(len(cell.source) for cell in notebook.cells if cell.is_code) > limits.CODE_CHARACTERS:
-        raise Unreadable(f"It has over {limits.CODE_CHARACTERS:,} characters of code, the limit.")
+        raise Unreadable(
+            translatable(
+                "It has over {limit:,} characters of code, the limit.", limit=limits.CODE_CHARACTERS
+            )
+        )
+    notebook.language = _language_of_code(notebook.cells) or notebook.language
     return notebook
+
+
+def read_language(path: Path, suffix: str) -> str | None:
+    """None if the file cannot be read, or does not tell."""
+    with suppress(Unreadable):
+        return read_notebook(path, suffix).language
+    return None
+
+
+def _language_of_code(cells: list[SavedCell]) -> str | None:
+    """As in a kernel: the last line that sets one, or English. None without the set-up cell."""
+    code = [cell for cell in cells if cell.is_code]
+    if chosen := language_set_by("\n".join(cell.source for cell in code)):
+        return chosen
+    has_setup = any(c.role == "setup" if c.role else _SETUP_IMPORT.search(c.source) for c in code)
+    return ENGLISH if has_setup else None
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -88,10 +121,11 @@ def _read_bytes(path: Path) -> bytes:
         if problem := size_problem(path.stat().st_size, limits.NOTEBOOK_BYTES):
             raise Unreadable(problem)
         if not path.is_file():
-            raise Unreadable("It cannot be opened as a file.")
+            raise Unreadable(translatable("It cannot be opened as a file."))
         return path.read_bytes()
     except OSError as error:
-        raise Unreadable(f"It cannot be opened: {error.strerror}.") from error
+        cause = translatable("It cannot be opened: {reason}.", reason=str(error.strerror))
+        raise Unreadable(cause) from error
 
 
 def _without_split_character(data: bytes) -> bytes:
@@ -106,10 +140,12 @@ def _without_split_character(data: bytes) -> bytes:
 def _why_not_a_notebook(data: bytes) -> str:
     start = data.removeprefix(codecs.BOM_UTF8).lstrip(b" \t\r\n\0")
     if not start:
-        return "The file is empty. Save the notebook and hand it in again."
-    kind = next((k for mark, k in _OTHER_FORMATS.items() if start.startswith(mark)), None)
-    what = f"{kind}, not a notebook" if kind else "not a notebook"
-    return f"It is {what}. Hand in the .ipynb file that Jupyter saves."
+        return translatable("The file is empty. Save the notebook and hand it in again.")
+    if kind := next((k for mark, k in _OTHER_FORMATS.items() if start.startswith(mark)), None):
+        return translatable(
+            "It is {kind}, not a notebook. Hand in the .ipynb file that Jupyter saves.", kind=kind
+        )
+    return translatable("It is not a notebook. Hand in the .ipynb file that Jupyter saves.")
 
 
 def _read_json(text: str, notebook: SavedNotebook) -> None:
@@ -117,20 +153,32 @@ def _read_json(text: str, notebook: SavedNotebook) -> None:
         saved = json.loads(text, strict=False)
     except (ValueError, RecursionError) as error:
         cells: Any = _whole_cells(text)
-        where = f" at line {error.lineno:,}" if isinstance(error, json.JSONDecodeError) else ""
-        damage = f"The file is cut off or damaged{where}"
+        damage = (
+            translatable("The file is cut off or damaged at line {line:,}", line=error.lineno)
+            if isinstance(error, json.JSONDecodeError)
+            else translatable("The file is cut off or damaged")
+        )
         if not cells:
-            raise Unreadable(f"{damage}, and no whole cell is left.") from None
-        notebook.warnings.append(f"{damage}. Its {len(cells)} whole cells were recovered.")
+            cause = translatable("{damage}, and no whole cell is left.", damage=damage)
+            raise Unreadable(cause) from None
+        notebook.warnings.append(
+            translatable(
+                "{damage}. Its {count} whole cells were recovered.", damage=damage, count=len(cells)
+            )
+        )
     else:
         notebook.lesson = str(_get(saved, "metadata", "update_dynamics", "lesson") or "")
+        language = _get(saved, "metadata", "update_dynamics", "language")
+        notebook.language = language if language in LANGUAGES else None
         cells = saved.get("cells")
         if isinstance(sheets := saved.get("worksheets"), list):  # Format versions 2 and 3.
             cells = [cell for sheet in sheets for cell in _list(_get(sheet, "cells"))]
         if not isinstance(cells, list):
-            raise NotAnAnswer("It is JSON without cells, not a notebook.")
+            raise NotAnAnswer(translatable("It is JSON without cells, not a notebook."))
     if len(cells) > limits.CELLS:
-        raise Unreadable(f"It has over {limits.CELLS:,} cells, the limit.")
+        raise Unreadable(
+            translatable("It has over {limit:,} cells, the limit.", limit=limits.CELLS)
+        )
     notebook.cells = [_cell(n, c) for n, c in enumerate(cells, 1) if isinstance(c, dict)]
 
 
@@ -144,7 +192,10 @@ def _read_conflict(text: str, notebook: SavedNotebook) -> None:
         _read_json("".join(piece for marker, piece in sections if marker in "=>"), other)
     if [c.source for c in other.cells] != [c.source for c in notebook.cells]:
         notebook.warnings.append(
-            "It has git conflict markers in its cells. The first version of each (HEAD) was graded."
+            translatable(
+                "It has git conflict markers in its cells. "
+                "The first version of each (HEAD) was graded."
+            )
         )
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..._errors import UserError
+from ..wording import tr
 from .sheets import Row, Sheet, column, number, read_sheet
 
 _NAME = ("name", "fullname", "studentname", "student", "learner", "姓名", "学生姓名", "学生")
@@ -107,8 +108,11 @@ def read_roster(path: Path) -> Roster:
     sheet = read_sheet(path, _is_header) or _without_header(path)
     if not sheet:
         raise UserError(
-            f"{path} is not Canvas's gradebook export, Moodle's grading worksheet or a table of "
-            'students.\nIn a table of your own, head the columns "name" and "id".'
+            tr(
+                "{path} is not Canvas's gradebook export, Moodle's grading worksheet or a table of "
+                'students.\nIn a table of your own, head the columns "name" and "id".',
+                path=path,
+            )
         )
     rows = [row for row in sheet.rows if not row.is_empty and row.cells != sheet.header.cells]
     grade_column = _moodle_grade_column([sheet.header, *rows])
@@ -118,13 +122,18 @@ def read_roster(path: Path) -> Roster:
         platform, members = "Moodle", _moodle_members(sheet, rows, grade_column)
     elif column(sheet.header, "identifier") == 0 and column(sheet.header, "gradecanbechanged"):
         raise UserError(
-            f"{path} has no maximum grade, or not the same in every row.\nIn Moodle, set the "
-            "assignment's grade type to Point, and download the worksheet again."
+            tr(
+                "{path} has no maximum grade, or not the same in every row.\nIn Moodle, set the "
+                "assignment's grade type to Point, and download the worksheet again.",
+                path=path,
+            )
         )
     else:
         platform, members = None, _plain_members(sheet, rows)
     if not members:
-        raise UserError(f"{path} lists no student. Export it again, without a filter.")
+        raise UserError(
+            tr("{path} lists no student. Export it again, without a filter.", path=path)
+        )
     return Roster(platform, sheet, _told_apart(sheet, members), grade_column)
 
 
@@ -167,7 +176,8 @@ def _canvas_members(sheet: Sheet, rows: list[Row]) -> list[Member]:
             student = Student(f"canvas:{id}", name or id, id)
             members.append(Member(student, row, (name,), _ids(sheet, row)))
         elif row[0] and "points possible" not in row[0].casefold():
-            raise sheet.error(row, f"{name} has no Canvas ID. Export the gradebook again.")
+            problem = tr("{name} has no Canvas ID. Export the gradebook again.", name=name)
+            raise sheet.error(row, problem)
     return members
 
 
@@ -211,7 +221,7 @@ def _plain_members(sheet: Sheet, rows: list[Row]) -> list[Member]:
     members = []
     for row in rows:
         if any(cell.strip() for cell in row.cells[len(sheet.header.cells) :]):
-            raise sheet.error(row, "it has more cells than the header. Put a name in quotes.")
+            raise sheet.error(row, tr("it has more cells than the header. Put a name in quotes."))
         name, id = _name(sheet, row), _id(sheet, row, column(sheet.header, *_IDS))
         if name or id:
             key = f"id:{id.lstrip('0') or id}" if id else f"name:{name}"
@@ -231,7 +241,8 @@ def _name(sheet: Sheet, row: Row) -> str:
 def _id(sheet: Sheet, row: Row, at: int | None) -> str:
     id = re.sub(r'^="(.*)"$|^\'', lambda match: match[1] or "", row[at])  # Two ways to say "text".
     if re.fullmatch(r"\d[.,]?\d*E\+\d+", id, re.I):
-        raise sheet.error(row, f"a spreadsheet rounded the id to {id}. Format the column as text.")
+        problem = tr("a spreadsheet rounded the id to {id}. Format the column as text.", id=id)
+        raise sheet.error(row, problem)
     if re.fullmatch(r"\d{1,3}(?:[,. ']\d{3})+", id):
         return re.sub(r"\D", "", id)
     return re.sub(r"^(\d+)[.,]0+$", r"\1", id)
@@ -253,7 +264,11 @@ def _told_apart(sheet: Sheet, members: list[Member]) -> list[Member]:
             name = f"{student.name} ({member.ids[0] if is_named else student.id})"
             student = Student(f"name:{name}" if is_named else student.key, name, student.id)
         if twin := distinct.get(student.key):
-            problem = f"{student.name} cannot be told from line {twin.row.line}."
-            raise sheet.error(member.row, f"{problem} Give each student one row and an id.")
+            problem = tr(
+                "{name} cannot be told from line {line}. Give each student one row and an id.",
+                name=student.name,
+                line=twin.row.line,
+            )
+            raise sheet.error(member.row, problem)
         distinct[student.key] = replace(member, student=student)
     return list(distinct.values())

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..._errors import UserError
 from ..._text import decode
 from .. import limits
+from ..wording import about, tr
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 20
@@ -43,19 +44,25 @@ class Sheet:
     newline: str
     has_byte_order_mark: bool
 
+    def place(self, row: Row) -> str:
+        return tr("{path}, line {line}", path=self.path, line=row.line)
+
     def error(self, row: Row, problem: str) -> UserError:
-        return UserError(f"{self.path}, line {row.line}: {problem}")
+        return UserError(about(self.place(row), problem))
 
 
 def read_sheet(path: Path, is_header: Callable[[list[Row]], bool]) -> Sheet | None:
     """`is_header` is asked about the first of the rows it gets. None if it accepts no row."""
     if not path.is_file():
-        raise UserError(f"{path} is not a file. Give a table saved as CSV.")
+        raise UserError(tr("{path} is not a file. Give a table saved as CSV.", path=path))
     if path.stat().st_size > limits.SHEET_BYTES:
-        raise UserError(f"{path} is over the limit of {limits.describe_size(limits.SHEET_BYTES)}.")
+        limit = limits.describe_size(limits.SHEET_BYTES)
+        raise UserError(tr("{path} is over the limit of {limit}.", path=path, limit=limit))
     data = path.read_bytes()
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise UserError(f"{path} is a workbook or a zip, not text. Save the table as CSV.")
+        raise UserError(
+            tr("{path} is a workbook or a zip, not text. Save the table as CSV.", path=path)
+        )
     text = decode(data)[0].removeprefix("\ufeff")
     newline = "\r\n" if "\r\n" in text else "\n"
     has_mark = data.startswith(b"\xef\xbb\xbf")
@@ -86,7 +93,7 @@ def _refuse_open_quote(sheet: Sheet, text: str) -> None:
     """A quote that never closes would swallow every row after it."""
     rows = _rows(f"{text}\nend", sheet.delimiter)
     if rows[-1].cells != ["end"]:
-        raise sheet.error(rows[-1], 'a quote (") is never closed. Close it or remove it.')
+        raise sheet.error(rows[-1], tr('a quote (") is never closed. Close it or remove it.'))
 
 
 def column(header: Row, *headings: str) -> int | None:
