@@ -2,7 +2,9 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
 
+tr = Translator(__file__)
 FORBIDDEN = [torch.optim.Optimizer]
 
 
@@ -20,7 +22,7 @@ def leaves(*values):
 
 def ends_at(call, parameters, *values):
     got = [parameter.tolist() for parameter in parameters]
-    call.expect(got, list(values), what="the parameters' values, afterwards", atol=1e-6)
+    call.expect(got, list(values), what=tr("the parameters' values, afterwards"), atol=1e-6)
 
 
 def test_one_update(answer):
@@ -56,7 +58,7 @@ def test_python_floats(answer):
 def test_still_trainable(answer):
     parameters = leaves(3.0)
     call = Call(answer, square, parameters, 0.1, 1)
-    call.expect(parameters[0].requires_grad, True, what="requires_grad, afterwards")
+    call.expect(parameters[0].requires_grad, True, what=tr("requires_grad, afterwards"))
 
 
 def test_no_updates(answer):

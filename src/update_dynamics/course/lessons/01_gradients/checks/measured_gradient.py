@@ -3,6 +3,9 @@ import math
 import pytest
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 
 def square(x):
@@ -51,7 +54,7 @@ def test_small_h(answer):
 
 def test_point_untouched(answer):
     call = Call(answer, a_times_b, [2.0, 5.0], 0.25)
-    call.expect(call.args[1], [2.0, 5.0], what="point, afterwards")
+    call.expect(call.args[1], [2.0, 5.0], what=tr("point, afterwards"))
 
 
 @pytest.mark.parametrize("size", [2, 5])
