@@ -226,7 +226,8 @@ Would AdamW still not notice?
 
 # %%
 lowered = {}
-for name, first_low in [("limit 1", math.inf), ("limit 0.01", 1), ("lowered at update 21", 21)]:
+cases = {"‖Δθ‖, limit 1": math.inf, "‖Δθ‖, limit 0.01": 1, "‖Δθ‖, lowered at update 21": 21}
+for name, first_low in cases.items():
     model = demos.new_model()
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.001)
     changes = {}
@@ -239,7 +240,7 @@ for name, first_low in [("limit 1", math.inf), ("limit 0.01", 1), ("lowered at u
         changes[number] = ud.global_norm(demos.flat_weights(model) - before)
     lowered[name] = changes
 show_table(
-    {"update": number} | {f"‖Δθ‖, {name}": changes[number] for name, changes in lowered.items()}
+    {"update": number} | {name: changes[number] for name, changes in lowered.items()}
     for number in (20, 21, 30, 40, 60)
 )
 

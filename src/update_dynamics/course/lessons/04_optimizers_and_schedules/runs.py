@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from update_dynamics import UpdateMonitor
 from update_dynamics.experiment import training
 from update_dynamics.experiment.tiny import tiny_model
+from update_dynamics.locale import translatable
 
 UPDATES, SPIKE_AT, SPIKE_FACTOR = 80, 15, 1000.0
 _LENGTH = 24
@@ -58,9 +59,9 @@ def adamw_run(
 @cache
 def spike_runs() -> dict[str, Curves]:
     return {
-        "no spike": adamw_run(lambda _: 3e-3),
-        "spike": adamw_run(lambda _: 3e-3, spike=True),
-        "spike, clipped": adamw_run(lambda _: 3e-3, spike=True, max_norm=1.0),
+        translatable("no spike"): adamw_run(lambda _: 3e-3),
+        translatable("spike"): adamw_run(lambda _: 3e-3, spike=True),
+        translatable("spike, clipped"): adamw_run(lambda _: 3e-3, spike=True, max_norm=1.0),
     }
 
 
@@ -82,11 +83,19 @@ def spike_sizes(at: Sequence[int] = (30, 100, 300, 1000)) -> list[dict[str, floa
                 _update(twin, its_optimizer, number + later)
             in_each_weight = spiked / math.sqrt(len(training.flat_weights(model)))
             rows.append(
-                {"spike at update": number}
-                | {"held-out loss before": training.held_out_loss(model, max_length=_LENGTH)}
-                | {"20 updates later": training.held_out_loss(twin, max_length=_LENGTH)}
-                | {"‖Δθ‖ ÷ usual": spiked / usual}
-                | {"a weight's step ÷ η": in_each_weight / lr}
+                {translatable("spike at update"): number}
+                | {
+                    translatable("held-out loss before"): training.held_out_loss(
+                        model, max_length=_LENGTH
+                    )
+                }
+                | {
+                    translatable("20 updates later"): training.held_out_loss(
+                        twin, max_length=_LENGTH
+                    )
+                }
+                | {translatable("‖Δθ‖ ÷ usual"): spiked / usual}
+                | {translatable("a weight's step ÷ η"): in_each_weight / lr}
             )
         changes.append(_update(model, optimizer, number))
     return rows

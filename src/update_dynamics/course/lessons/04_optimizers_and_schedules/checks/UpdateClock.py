@@ -5,17 +5,25 @@ import torch
 
 from update_dynamics.course.expectations import expect
 from update_dynamics.course.judge.values import describe
+from update_dynamics.locale import Translator
 
 INF, NAN = math.inf, math.nan
+tr = Translator(__file__)
 
 
 class TickedClock:
     """A clock ticked once for each gradient. None stands for a micro-batch that adds nothing."""
 
     def __init__(self, answer, gradients, window_size, *, last=(), updates=0):
-        self.given = f"schedule (k + 1) / 10, {window_size=}, gradients {describe(gradients)}"
-        self.given += "".join(f", last=True on micro-batch {number}" for number in last)
-        self.given += f", starting from {updates=}" if updates else ""
+        parts = [
+            tr("schedule (k + 1) / 10"),
+            f"{window_size=}",
+            tr("gradients {gradients}", gradients=describe(gradients)),
+            *(tr("last=True on micro-batch {number}", number=number) for number in last),
+        ]
+        if updates:
+            parts.append(tr("starting from updates={updates}", updates=updates))
+        self.given = tr(", ").join(parts)
         # The gradient is in the second group, to catch an answer that reads only the first.
         other, frozen, weight = (torch.zeros(2) for _ in range(3))
         optimizer = torch.optim.SGD([{"params": [other]}, {"params": [frozen, weight]}], lr=1.0)
@@ -34,11 +42,11 @@ class TickedClock:
             self.ticks.append(self.clock.tick(last=True) if number in last else self.clock.tick())
 
     def steps_with(self, gradients):
-        expect(self.steps, gradients, given=self.given, what="the gradient at each step")
+        expect(self.steps, gradients, given=self.given, what=tr("the gradient at each step"))
         return self
 
     def uses_rates(self, rates, group=0):
-        what = f"optimizer.param_groups[{group}]['lr'] at each step"
+        what = tr("optimizer.param_groups[{group}]['lr'] at each step", group=group)
         expect([both[group] for both in self.rates], rates, given=self.given, what=what)
         return self
 
@@ -79,7 +87,8 @@ def test_short_last_window(answer, last, steps):
 
 def test_result(answer):
     run = TickedClock(answer, [1.0, 2.0, INF, 4.0], 2)
-    expect(run.ticks, [False, True, False, False], given=run.given, what="what each tick returns")
+    what = tr("what each tick returns")
+    expect(run.ticks, [False, True, False, False], given=run.given, what=what)
 
 
 def test_resume(answer):

@@ -6,8 +6,10 @@ from torch import nn
 
 from update_dynamics.course.expectations import expect, expect_type, failure_from
 from update_dynamics.course.judge.values import describe
+from update_dynamics.locale import Translator
 
 FORBIDDEN = [nn.utils.clip_grad_norm_, nn.utils.clip_grads_with_norm_]
+tr = Translator(__file__)
 
 
 def tensors(gradients):
@@ -18,8 +20,13 @@ class Clipped:
     """Parameters with these gradients, after the answer has been called on them."""
 
     def __init__(self, answer, gradients, limit, *, lazily=False, frozen=True):
-        kind = "a generator" if lazily else "a list"
-        self.given = f"{kind} of parameters with .grad {describe(gradients)}, max_norm={limit}"
+        self.given = tr(
+            "a generator of parameters with .grad {gradients}, max_norm={limit}"
+            if lazily
+            else "a list of parameters with .grad {gradients}, max_norm={limit}",
+            gradients=describe(gradients),
+            limit=limit,
+        )
         self.parameters = []
         for gradient in tensors(gradients):
             weight = nn.Parameter(torch.full((2,) if gradient is None else gradient.shape, 7.0))
@@ -32,7 +39,7 @@ class Clipped:
 
     def leaves(self, gradients):
         left = [weight.grad for weight in self.parameters]
-        expect(left, tensors(gradients), given=self.given, what=".grad afterwards", rtol=1e-4)
+        expect(left, tensors(gradients), given=self.given, what=tr(".grad afterwards"), rtol=1e-4)
         return self
 
     def gives(self, norm):
@@ -93,7 +100,7 @@ def test_not_finite(answer, value):
 def test_weights_untouched(answer):
     clipped = Clipped(answer, [[3.0, 4.0]], 1.0)
     weights = clipped.parameters[0].tolist()
-    expect(weights, [7.0, 7.0], given=clipped.given, what="the weights afterwards")
+    expect(weights, [7.0, 7.0], given=clipped.given, what=tr("the weights afterwards"))
 
 
 def test_random(answer, rng):
