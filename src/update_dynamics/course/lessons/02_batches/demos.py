@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from update_dynamics._figures import BLUE, GREEN, GREY, ORANGE, RED, new_figure
-from update_dynamics.course.notebook import demo, demo_text, show_figure, show_table
+from update_dynamics.course.notebook import demo, demo_labels, demo_text, show_figure, show_table
+from update_dynamics.locale import Translator
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 TokenBatch = dict[str, Tensor]
 
 _PALE_BLUE, _PALE_ORANGE, _PALE_GREY = "#CFE5F3", "#F7CF7A", "#E4E4E4"
@@ -31,16 +33,16 @@ def line_model(w: float, b: float) -> nn.Module:
 
 def plot_pairings(*pairings: tuple[Tensor, Tensor]) -> None:
     figure, panels = new_figure(1, 2, height=3.1, sharey=True)
-    for panel, pair, title in zip(panels, pairings, TEXT["pairings"], strict=True):
+    for panel, pair, title in zip(panels, pairings, LABELS["pairings"], strict=True):
         sizes, hours = (column.flatten().numpy() for column in pair)
         slope, intercept = np.polyfit(sizes, hours, 1)
-        label = TEXT["best_line"].format(slope=slope)
+        label = LABELS["best_line"].format(slope=slope)
         ends = np.array([0, 11])
         panel.plot(ends, slope * ends + intercept, color=ORANGE, label=label)
         panel.plot(sizes, hours, "o", color=BLUE)
-        panel.set(title=title, xlabel="size", ylim=(0, 27))
+        panel.set(title=title, xlabel=tr.label("size"), ylim=(0, 27))
         panel.legend(loc="upper left")
-    panels[0].set_ylabel("hours")
+    panels[0].set_ylabel(tr.label("hours"))
     show_figure(figure, TEXT["pairings_alt"])
 
 
@@ -48,7 +50,9 @@ def plot_pairings(*pairings: tuple[Tensor, Tensor]) -> None:
 def plot_orders(epoch_batches: Callable[..., list[list[int]]]) -> None:
     settings = [(False, None), (True, None), (True, torch.Generator().manual_seed(0))]
     figure, panels = new_figure(1, 3, width=10, height=2.9, sharey=True)
-    for panel, (drop_last, generator), title in zip(panels, settings, TEXT["orders"], strict=True):
+    for panel, (drop_last, generator), title in zip(
+        panels, settings, LABELS["orders"], strict=True
+    ):
         steps = np.zeros((_SHOWN_EPOCHS, 10), dtype=int)
         for row in steps:
             batches = epoch_batches(10, 3, drop_last=drop_last, generator=generator)
@@ -58,11 +62,11 @@ def plot_orders(epoch_batches: Callable[..., list[list[int]]]) -> None:
         for (epoch, task), step in np.ndenumerate(steps):
             colour = "black" if step else RED
             panel.text(task, epoch, step or "×", ha="center", va="center", color=colour)
-        panel.set(title=title, xlabel="index of the task", xticks=range(10))
+        panel.set(title=title, xlabel=tr.label("index of the task"), xticks=range(10))
         panel.grid(False)
     panels[0].set_yticks(range(_SHOWN_EPOCHS), range(1, _SHOWN_EPOCHS + 1))
-    panels[0].set_ylabel("epoch")
-    figure.supxlabel(TEXT["orders_key"], fontsize=10, color=GREY)
+    panels[0].set_ylabel(tr.label("epoch"))
+    figure.supxlabel(LABELS["orders_key"], fontsize=10, color=GREY)
     show_figure(figure, TEXT["orders_alt"])
 
 
@@ -76,12 +80,12 @@ def plot_scores(
     sizes = range(1, len(tasks) + 1)
     figure, panels = new_figure(1, 2, height=3.2, sharey=True)
     scores = mean_of_means, epoch_loss
-    for panel, score, title in zip(panels, scores, TEXT["scores"], strict=True):
+    for panel, score, title in zip(panels, scores, LABELS["scores"], strict=True):
         for name, model in models.items():
             losses = [torch.as_tensor(score(model, DataLoader(tasks, n))).item() for n in sizes]
-            panel.plot(sizes, losses, "o-", label=f"model {name}")
-        panel.set(title=title, xlabel="batch size", xticks=sizes)
-    panels[0].set_ylabel("reported loss")
+            panel.plot(sizes, losses, "o-", label=tr.label("model {name}", name=name))
+        panel.set(title=title, xlabel=tr.label("batch size"), xticks=sizes)
+    panels[0].set_ylabel(tr.label("reported loss"))
     panels[1].legend()
     show_figure(figure, TEXT["scores_alt"])
 
@@ -104,12 +108,15 @@ def plot_training(train_epochs: Callable[..., Any], tasks: TensorDataset) -> Non
     for batch_size, colour in ((1, ORANGE), (3, BLUE), (10, GREEN)):
         losses = loss_by_epoch(train_epochs, tasks, batch_size)
         epochs = np.arange(1, len(losses) + 1)
-        by_epoch.semilogy(epochs, losses, color=colour, label=f"batch size {batch_size}")
+        label = tr.label("batch size {size}", size=batch_size)
+        by_epoch.semilogy(epochs, losses, color=colour, label=label)
         by_step.semilogy(epochs * _TRAINING_STEPS / len(losses), losses, color=colour)
-    by_epoch.set(title=TEXT["by_epoch"], xlabel="epoch", ylabel="loss on all ten tasks")
+    by_epoch.set(
+        title=LABELS["by_epoch"], xlabel=tr.label("epoch"), ylabel=tr.label("loss on all ten tasks")
+    )
     by_epoch.set_xlim(0, _TRAINING_STEPS / len(tasks))
     by_epoch.legend()
-    by_step.set(title=TEXT["by_step"], xlabel="step")
+    by_step.set(title=LABELS["by_step"], xlabel=tr.label("step"))
     show_figure(figure, TEXT["training_alt"])
 
 
@@ -131,7 +138,7 @@ def plot_collated(
         panel.set(title=name, aspect="equal")
         panel.invert_yaxis()
         panel.axis("off")
-    figure.supxlabel(TEXT["collated_key"], fontsize=10, color=GREY)
+    figure.supxlabel(LABELS["collated_key"], fontsize=10, color=GREY)
     show_figure(figure, TEXT["collated_alt"])
 
 
@@ -143,15 +150,19 @@ def compare_endings(batch: TokenBatch, labellings: dict[str, Tensor]) -> dict[st
     results, rows = {}, []
     for (name, labels), style in zip(labellings.items(), ("-", "--"), strict=True):
         model, loss, chance = train_to_recite(batch | {"labels": labels})
-        losses.plot(loss, style, label=name)
+        losses.plot(loss, style, label=tr.label(name))
         chances.plot(chance, style)
         text, stopped = continue_text(model, batch["input_ids"][0, :2].tolist())
         ending = TEXT["stopped"] if stopped else TEXT["ran_on"].format(count=LONGEST_REPLY)
-        rows.append({"labels": name, "the model writes": repr(text), "and": ending})
+        rows.append({tr("labels"): name, tr("the model writes"): repr(text), tr("and"): ending})
         results[name] = {"loss": loss[-1], "chance": chance[-1], "text": text, "stopped": stopped}
-    losses.set(title=TEXT["ending_loss"], xlabel="step", ylabel="training loss")
+    losses.set(
+        title=LABELS["ending_loss"], xlabel=tr.label("step"), ylabel=tr.label("training loss")
+    )
     losses.legend()
-    chances.set(title=TEXT["ending_chance"], xlabel="step", ylabel=TEXT["ending_axis"])
+    chances.set(
+        title=LABELS["ending_chance"], xlabel=tr.label("step"), ylabel=LABELS["ending_axis"]
+    )
     show_figure(figure, TEXT["endings_alt"])
     show_table(rows)
     return results

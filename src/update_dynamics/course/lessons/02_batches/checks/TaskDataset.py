@@ -4,6 +4,9 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call, expect, expect_unchanged
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 
 def records(*pairs):
@@ -57,7 +60,7 @@ def test_only_hours_decide(answer):
 def test_float32(answer):
     tasks = records((2, 5))
     dtypes = [part.dtype for part in has_sample(answer, tasks, 0, 2, 5)]
-    expect(dtypes, [torch.float32] * 2, given=f"TaskDataset({tasks})[0]", what="the dtypes")
+    expect(dtypes, [torch.float32] * 2, given=f"TaskDataset({tasks})[0]", what=tr("the dtypes"))
 
 
 def test_past_the_end(answer):
@@ -69,13 +72,15 @@ def test_past_the_end(answer):
 def test_records_untouched(answer):
     tasks = copy.deepcopy(ONE_OPEN)
     answer(tasks)[0]
-    expect_unchanged(tasks, ONE_OPEN, given=f"TaskDataset({ONE_OPEN})", what="records, afterwards")
+    expect_unchanged(
+        tasks, ONE_OPEN, given=f"TaskDataset({ONE_OPEN})", what=tr("records, afterwards")
+    )
 
 
 def test_two_datasets(answer):
     first = answer(copy.deepcopy(FINISHED))
     answer(records((7.0, 15.0)))
-    expect(len(first), 3, given="a data set of 3 tasks, then another of 1", what="len(first)")
+    expect(len(first), 3, given=tr("a data set of 3 tasks, then another of 1"), what="len(first)")
 
 
 def test_random(answer, rng):

@@ -2,7 +2,9 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
 
+tr = Translator(__file__)
 RAGGED = [[5, 6, 2], [7, 2]]
 
 
@@ -39,10 +41,10 @@ def test_pad_id_anywhere(answer):
 
 def test_keys_and_dtypes(answer):
     call = Call(answer, RAGGED, 9).gives_a(dict)
-    call.expect(sorted(call.value), ["attention_mask", "input_ids", "labels"], what="the keys")
+    call.expect(sorted(call.value), ["attention_mask", "input_ids", "labels"], what=tr("the keys"))
     for name in ("input_ids", "labels"):
         call.gives_a(torch.Tensor, part=name)
-        call.expect(call.value[name].dtype, torch.int64, what=f"the dtype of {name}")
+        call.expect(call.value[name].dtype, torch.int64, what=tr("the dtype of {name}", name=name))
 
 
 def test_inputs_untouched(answer):

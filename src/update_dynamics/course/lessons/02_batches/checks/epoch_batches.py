@@ -3,7 +3,9 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader
 
 from update_dynamics.course.expectations import Call, expect
+from update_dynamics.locale import Translator
 
+tr = Translator(__file__)
 FORBIDDEN = [BatchSampler, DataLoader]
 
 
@@ -18,7 +20,7 @@ def shuffles_alike(answer, count, size, seed, drop_last=False, calls=1):
         order = torch.randperm(count, generator=ours).tolist()
     arguments = f"{count}, {size}, drop_last={drop_last}"
     given = f"epoch_batches({arguments}, generator=torch.Generator().manual_seed({seed}))"
-    what = f"call {calls} with that generator" if calls > 1 else ""
+    what = tr("call {number} with that generator", number=calls) if calls > 1 else ""
     expect(got, list(BatchSampler(order, size, drop_last)), given=given, what=what)
 
 

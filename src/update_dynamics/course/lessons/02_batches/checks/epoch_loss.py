@@ -3,6 +3,9 @@ import torch
 from torch import nn
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 
 def batches_of(*groups):
@@ -50,7 +53,7 @@ def test_nothing_recorded(answer):
     model, recording = nn.Linear(1, 1), []
     model.register_forward_hook(lambda *_: recording.append(torch.is_grad_enabled()))
     call = Call(answer, model, batches_of([1.0, 3.0]))
-    call.expect(any(recording), False, what="whether autograd was recording")
+    call.expect(any(recording), False, what=tr("whether autograd was recording"))
 
 
 @pytest.mark.parametrize("sizes", [[4, 4, 1], [2, 7, 3, 5]])

@@ -5,6 +5,9 @@ from torch import nn
 
 from update_dynamics.course.expectations import expect, expect_type
 from update_dynamics.course.judge.values import describe
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 
 def batch(*pairs):
@@ -29,7 +32,7 @@ class AlternatingLoader:
         return 2
 
     def __repr__(self):
-        return f"{describe([FIRST, SECOND])}, reversed on every second pass"
+        return tr("{batches}, reversed on every second pass", batches=describe([FIRST, SECOND]))
 
 
 class TrainedLine:
@@ -40,13 +43,17 @@ class TrainedLine:
         nn.init.zeros_(model.weight)
         if leftover:
             model.weight.grad = torch.tensor([[leftover]])
-        self.given = f"w·x from w = 0, SGD with lr 0.1, epochs={epochs}, {describe(batches)}"
+        self.given = tr(
+            "w·x from w = 0, SGD with lr 0.1, epochs={epochs}, {batches}",
+            epochs=epochs,
+            batches=describe(batches),
+        )
         batches = batches.copy() if isinstance(batches, list) else batches
         self.losses = answer(model, torch.optim.SGD(model.parameters(), lr=0.1), batches, epochs)
         self.weight = model.weight.item()
 
     def ends_at(self, weight):
-        expect(self.weight, weight, given=self.given, what="w, afterwards")
+        expect(self.weight, weight, given=self.given, what=tr("w, afterwards"))
 
     def gives(self, losses):
         expect(self.losses, losses, given=self.given)
@@ -97,5 +104,9 @@ def test_random(answer, momentum):
         velocity = momentum * velocity + 2 * features.numpy().T @ errors / len(errors)
         weights = weights - 0.05 * velocity
     got = answer(model, torch.optim.SGD(model.parameters(), 0.05, momentum), batches, 2)
-    given = f"Linear(3, 1), SGD with momentum {momentum}, epochs=2, random batches of {sizes}"
+    given = tr(
+        "Linear(3, 1), SGD with momentum {momentum}, epochs=2, random batches of {sizes}",
+        momentum=momentum,
+        sizes=sizes,
+    )
     expect(got, losses, given=given, rtol=1e-4, atol=1e-5)
