@@ -5,8 +5,11 @@ import torch
 from torch import nn
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
 
 from ..toy import ToyModel, accumulate_in_one_pass, toy_batches
+
+tr = Translator(__file__)
 
 
 class NextTokenModel(nn.Module):
@@ -74,7 +77,9 @@ def test_zero_loss(answer):
 
 def test_one_graph_at_a_time(answer):
     call, model = run(answer, toy_batches([1], [2], [3]))
-    call.expect(model.most_graphs_held, 1, what="forward passes waiting for their backward pass")
+    call.expect(
+        model.most_graphs_held, 1, what=tr("forward passes waiting for their backward pass")
+    )
 
 
 def test_nothing_else_changes(answer):

@@ -2,7 +2,9 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
 
+tr = Translator(__file__)
 ROW = [[2.0, 0.0], [0.0, 1.0], [0.5, 3.0]]
 OTHER_ROW = [[0.0, 4.0], [1.5, 0.0], [1.0, 1.0]]
 
@@ -28,7 +30,7 @@ def has_gradient(answer, logits, labels, expected):
     call.expect(call.value.requires_grad, True, what="result.requires_grad")
     call.value.backward()
     gradient = torch.zeros_like(logits) if logits.grad is None else logits.grad
-    call.expect(gradient, expected, what="logits.grad after backward()", rtol=1e-4, atol=1e-6)
+    call.expect(gradient, expected, what=tr("logits.grad after backward()"), rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.parametrize("labels", [[0, 1, 1], [1, 0, 1]])

@@ -2,9 +2,11 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import expect
+from update_dynamics.locale import Translator
 
 from ..toy import ToyModel, accumulate_in_one_pass, recording_sgd, toy_batches
 
+tr = Translator(__file__)
 LR = 0.01
 
 
@@ -12,17 +14,22 @@ def trains(answer, targets, window_size, gradients, *, leftover=None, returns=Fa
     """Require a step with each of `gradients`; with `returns`, require the losses instead."""
     model = ToyModel()
     optimizer, seen = recording_sgd(model, LR)
-    given = f"ToyModel, SGD(lr={LR}), micro-batches with targets {targets}, {window_size=}"
+    given = tr(
+        "ToyModel, SGD(lr={lr}), micro-batches with targets {targets}, window_size={size}",
+        lr=LR,
+        targets=targets,
+        size=window_size,
+    )
     if leftover is not None:
         model.weight.grad = torch.tensor(leftover)
-        given += f", model.weight.grad is {leftover} beforehand"
+        given = tr("{given}, model.weight.grad is {value} beforehand", given=given, value=leftover)
     result = answer(model, optimizer, toy_batches(*targets), window_size, accumulate_in_one_pass)
     if returns:
         losses = [mean * (1 - LR * sum(gradients[:done])) for done, mean in enumerate(gradients)]
         expect(result, losses, given=given, what="result", atol=1e-5)
     else:
         seen = [gradient.item() for gradient in seen]
-        expect(seen, gradients, given=given, what="the gradient at each optimizer.step()")
+        expect(seen, gradients, given=given, what=tr("the gradient at each optimizer.step()"))
 
 
 def test_one_window(answer):
