@@ -2,14 +2,16 @@
 
 import statistics
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
 import pytest
 from support.worked_cells import run_worked_cells
 
 import update_dynamics as ud
+from update_dynamics.core.states import NEXT_CHECK
 from update_dynamics.course.authoring.variants import define, mistakes
 from update_dynamics.course.catalog import load_course
+from update_dynamics.locale import using_language
 
 LESSON = load_course().lesson("06")
 runs, demos, ratios, sliders = map(LESSON.module, ("runs", "demos", "ratios", "sliders"))
@@ -170,3 +172,19 @@ def test_the_cross_checks_agree(cells):
     for row in cells.monitored:
         assert row["‖Δθ‖ by measure"] == pytest.approx(row["‖Δθ‖ by the monitor"], rel=1e-5)
         assert row["ρ by measure"] == pytest.approx(row["ρ by the monitor"], rel=1e-5)
+
+
+def test_what_the_lesson_repeats_for_translation_is_in_step_with_its_source():
+    assert tuple(NEXT_CHECK.values()) == demos.LIBRARY_ADVICE
+    assert ratios.pretrained_runs()["method"] == ratios.STORED_METHOD
+    assert {"loss", *demos.FIELDS} == {"next_check", *(field.name for field in fields(runs.Update))}
+
+
+def test_the_librarys_advice_stays_english_until_a_table_shows_it(monkeypatch, capsys):
+    monkeypatch.setattr("update_dynamics.course.display._translate_label", LESSON.tr)
+    monkeypatch.setattr(demos, "show_figure", lambda *_: None)
+    with using_language("zh"):
+        demos.reveal_mystery_runs(ud.summarize_update_state)
+        shown = capsys.readouterr().out
+        for state, advice in NEXT_CHECK.items():
+            assert state in shown and advice not in shown and LESSON.tr(advice) in shown

@@ -11,9 +11,17 @@ from torch import Tensor
 from update_dynamics import count_valid_targets, global_norm
 from update_dynamics._figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, new_figure
 from update_dynamics.course.judge.judging import judge
-from update_dynamics.course.notebook import demo, demo_text, show_figure, show_note, show_table
+from update_dynamics.course.notebook import (
+    demo,
+    demo_labels,
+    demo_text,
+    show_figure,
+    show_note,
+    show_table,
+)
 from update_dynamics.experiment.tiny import TokenBatch
 from update_dynamics.experiment.training import relative_error
+from update_dynamics.locale import Translator, translatable
 
 from .ratios import COLOURS, plot_layer_ratios, plot_real_ratios
 from .runs import (
@@ -44,7 +52,24 @@ __all__ = [
     "training_batch",
 ]
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
+# What `show_table` translates without these words being in the notebook: the fields of an `Update`
+# and of a summary, and the library's advice, which stays English in its records.
+FIELDS = (
+    translatable("finite"),
+    translatable("gradient_norm"),
+    translatable("clip_scale"),
+    translatable("parameter_delta_norm"),
+    translatable("next_check"),
+)
+LIBRARY_ADVICE = (
+    translatable("Find the first NaN or inf: check the batch, the loss and the loss scale."),
+    translatable("Check for masked labels, frozen parameters and a detached loss."),
+    translatable("Compare the limit with the usual gradient norm, and inspect this batch."),
+    translatable("Check the learning rate, its schedule and the dtype of the weights."),
+    translatable("Measure the loss on data that was not trained on."),
+)
 STATE_STYLES = {
     "observe_with_evaluation": (GREEN, "o"),
     "no_gradient": (BLUE, "s"),
@@ -65,19 +90,19 @@ def yours_if_it_passes(measure_update: Measure) -> Measure:
 
 def draw_chain() -> None:
     figure, axes = new_figure(height=1.9)
-    axes.set(xlim=(-0.4, 4.45), ylim=(-1, 1), title=TEXT["chain"])
+    axes.set(xlim=(-0.4, 4.45), ylim=(-1, 1), title=LABELS["chain"])
     axes.axis("off")
     box = {"boxstyle": "round,pad=0.5", "facecolor": "#E8F1F8", "edgecolor": BLUE}
     labels = [
         axes.text(x, 0.1, text, ha="center", va="center", bbox=box)
-        for x, text in enumerate(TEXT["chain_boxes"])
+        for x, text in enumerate(LABELS["chain_boxes"])
     ]
-    for x, measure in enumerate(TEXT["chain_measures"]):
+    for x, measure in enumerate(LABELS["chain_measures"]):
         axes.text(x, -0.75, measure, ha="center", color=RED)
     for x, (left, right) in enumerate(pairwise(labels)):
         arrow = {"arrowstyle": "->", "shrinkA": 9, "shrinkB": 9}
         axes.annotate("", (0, 0.5), (1, 0.5), xycoords=right, textcoords=left, arrowprops=arrow)
-        axes.text(x + 0.5, 0.6, TEXT["chain_arrows"][x], ha="center", color=GREY)
+        axes.text(x + 0.5, 0.6, LABELS["chain_arrows"][x], ha="center", color=GREY)
     show_figure(figure, TEXT["chain_alt"])
 
 
@@ -99,11 +124,12 @@ def plot_change_against_norm(global_clip_scale: Callable[[Tensor, float], float]
     figure, (rates, limits) = new_figure(1, 2, sharey=True)
     for lr in (0.1, 0.01, 0.001):
         rates.loglog(norms, changes(lr, 1.0), label=f"η = {lr}")
-    limits.loglog(norms, changes(0.01, None), "--", color=GREY, label="no limit")
+    limits.loglog(norms, changes(0.01, None), "--", color=GREY, label=tr.label("no limit"))
     for limit, colour in ((10.0, RED), (1.0, ORANGE), (0.1, PURPLE)):
-        limits.loglog(norms, changes(0.01, limit), color=colour, label=f"limit {limit:g}")
-    rates.set(title=TEXT["rates"], xlabel="‖g‖ (limit 1)", ylabel="‖Δθ‖")
-    limits.set(title=TEXT["limits"], xlabel="‖g‖ (η = 0.01)")
+        label = tr.label("limit {limit:g}", limit=limit)
+        limits.loglog(norms, changes(0.01, limit), color=colour, label=label)
+    rates.set(title=LABELS["rates"], xlabel=tr.label("‖g‖ (limit 1)"), ylabel="‖Δθ‖")
+    limits.set(title=LABELS["limits"], xlabel="‖g‖ (η = 0.01)")
     rates.legend(loc="upper left")
     limits.legend()
     show_figure(figure, TEXT["change_alt"])
@@ -117,7 +143,8 @@ def plot_merge_errors(
     full = flat_gradient(model, batch)
     size = len(batch["labels"])
     splits = [[cut, size - cut] for cut in range(1, size)] + [[1] * size]
-    errors: dict[str, list[float]] = {"mean of means": [], "your merge": []}
+    plain, yours = tr.label("mean of means"), tr.label("your merge")
+    errors: dict[str, list[float]] = {plain: [], yours: []}
     for split in splits:
         pieces = zip(*(values.split(split) for values in batch.values()), strict=True)
         micro_batches = [dict(zip(batch, piece, strict=True)) for piece in pieces]
@@ -128,8 +155,8 @@ def plot_merge_errors(
             series.append(relative_error(merged, full))
     # If part i is the i-th unit vector, element i of the merge is the weight given to that part.
     weights = {
-        "mean of means": [1 / size] * size,
-        "your merge": merge_token_weighted_gradients(list(torch.eye(size)), counts).tolist(),
+        plain: [1 / size] * size,
+        yours: merge_token_weighted_gradients(list(torch.eye(size)), counts).tolist(),
     }
 
     figure, panels = new_figure(1, 2)
@@ -139,9 +166,15 @@ def plot_merge_errors(
             places = [place + offset for place in range(len(labels))]
             panel.bar(places, table[name], 0.4, color=colour, label=name)
         panel.set_xticks(range(len(labels)), labels)
-    panels[0].set(title=TEXT["weights"], xlabel="valid targets in the micro-batch", ylabel="weight")
-    panels[1].set(title=TEXT["errors"], xlabel="sequences in each micro-batch", yscale="log")
-    panels[1].set(ylabel="relative error", ylim=(1e-9, None))
+    panels[0].set(
+        title=LABELS["weights"],
+        xlabel=tr.label("valid targets in the micro-batch"),
+        ylabel=tr.label("weight"),
+    )
+    panels[1].set(
+        title=LABELS["errors"], xlabel=tr.label("sequences in each micro-batch"), yscale="log"
+    )
+    panels[1].set(ylabel=tr.label("relative error"), ylim=(1e-9, None))
     panels[0].legend()
     show_figure(figure, TEXT["merge_alt"])
 
@@ -164,7 +197,7 @@ def reveal_mystery_runs(
 
     runs = {name: mystery_run(name, optimizer, measure) for name in MYSTERY_FAULTS}
     rows = {
-        "loss": "loss",
+        "loss": tr.label("loss"),
         "gradient_norm": "‖g‖",
         "clip_scale": "c",
         "parameter_delta_norm": "‖Δθ‖",
@@ -172,8 +205,8 @@ def reveal_mystery_runs(
     figure, panels = new_figure(4, 5, width=10, height=6, sharex=True, sharey="row")
     legend: dict[str, Any] = {}
     for column, (name, updates) in zip(panels.T, runs.items(), strict=True):
-        column[0].set_title(f"run {name}, {optimizer}")
-        column[-1].set(xlabel="update", xticks=range(2, 2 * HEALTHY_UPDATES + 1, 2))
+        column[0].set_title(tr.label("run {name}, {optimizer}", name=name, optimizer=optimizer))
+        column[-1].set(xlabel=tr.label("update"), xticks=range(2, 2 * HEALTHY_UPDATES + 1, 2))
         for number, update in enumerate(updates, 1):
             state = summary(update)["state"]
             colour, marker = STATE_STYLES.get(state, (GREY, "*"))
@@ -184,12 +217,13 @@ def reveal_mystery_runs(
     for row in panels[:2]:
         row[0].set_yscale("symlog", linthresh=1)
         row[0].set_ylim(-0.6, 2e4)
+    not_finite = tr.label("not\nfinite")
     for panel in panels[:3, list(MYSTERY_FAULTS.values()).index("overflow")]:
-        panel.text(0.75, 0.5, "not\nfinite", color=RED, ha="center", transform=panel.transAxes)
+        panel.text(0.75, 0.5, not_finite, color=RED, ha="center", transform=panel.transAxes)
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=5, frameon=False)
     show_figure(figure, TEXT["states_alt"])
     show_table(
-        {"run": name, "what went wrong": TEXT["faults"][fault], **summary(runs[name][-1])}
+        {"run": name, tr("what went wrong"): TEXT["faults"][fault], **summary(runs[name][-1])}
         for name, fault in MYSTERY_FAULTS.items()
     )
 
@@ -201,12 +235,13 @@ def plot_one_sentence(runs: Mapping[str, Sequence[Report]]) -> None:
         loss, held_out, sizes = (
             [r[key] for r in records] for key in ("loss", "held_out", "change")
         )
-        losses.plot(held_out, color=COLOURS[name], label=f"{name}: held-out text")
-        losses.plot(loss, "--", color=COLOURS[name], label=f"{name}: the sentence")
-        changes.plot(sizes, "o", color=COLOURS[name], markersize=4, label=name)
-    losses.set(title=TEXT["forgetting"], xlabel="update", ylabel="loss")
+        colour = COLOURS[name]
+        losses.plot(held_out, color=colour, label=tr.label("{name}: held-out text", name=name))
+        losses.plot(loss, "--", color=colour, label=tr.label("{name}: the sentence", name=name))
+        changes.plot(sizes, "o", color=colour, markersize=4, label=name)
+    losses.set(title=LABELS["forgetting"], xlabel=tr.label("update"), ylabel=tr.label("loss"))
     losses.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, frameon=False)
-    changes.set(title=TEXT["steady"], xlabel="update", ylabel="‖Δθ‖")
+    changes.set(title=LABELS["steady"], xlabel=tr.label("update"), ylabel="‖Δθ‖")
     changes.set_ylim(0, 1.3 * changes.get_ylim()[1])
     changes.legend()
     show_figure(figure, TEXT["forgetting_alt"])

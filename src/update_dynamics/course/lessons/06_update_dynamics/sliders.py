@@ -12,12 +12,14 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from update_dynamics._figures import GREY, new_figure, to_png
-from update_dynamics.course.notebook import demo_text, show_figure, show_note
+from update_dynamics.course.notebook import demo_labels, demo_text, show_figure, show_note
+from update_dynamics.locale import Translator
 
 from .ratios import COLOURS, draw_layer_ratios
 from .runs import Measure, Report, flat_gradient, fresh_model, new_optimizer, training_batch
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 EARLIER_BATCHES = 20
 START = {"lr": 1e-3, "limit": 1.0, "norm": 1.0}
 POWERS_OF_TEN = {"lr": (-5, -1), "limit": (-2, 3), "norm": (-2, 3)}
@@ -72,16 +74,16 @@ def _draw_sweep(axes: Any, update: OneUpdate, settings: dict[str, float], swept:
         marked = [values.index(settings[swept])]
         axes.loglog(values, changes, "o-", markevery=marked, color=colour, label=name)
     axes.axvline(settings[swept], color=GREY, linestyle=":")
-    axes.set(xlabel=TEXT["sliders"][swept])
+    axes.set(xlabel=LABELS["sliders"][swept])
 
 
 def plot_sweeps(update: OneUpdate) -> None:
     figure, panels = new_figure(1, 3, sharey=True)
     for panel, swept in zip(panels, START, strict=True):
         _draw_sweep(panel, update, START, swept)
-        panel.set_title(TEXT["sweeps"][swept])
-    figure.suptitle(TEXT["sweeps_title"].format(**START))
-    panels[0].set_ylabel("measured ‖Δθ‖")
+        panel.set_title(LABELS["sweeps"][swept])
+    figure.suptitle(LABELS["sweeps_title"].format(**START))
+    panels[0].set_ylabel(tr.label("measured ‖Δθ‖"))
     panels[0].legend()
     show_figure(figure, TEXT["sweeps_alt"])
 
@@ -90,7 +92,7 @@ def figure_at(update: OneUpdate, settings: dict[str, float]) -> Figure:
     figure, (sweep, layers) = new_figure(1, 2, height=3.8, width_ratios=(2, 3))
     _draw_sweep(sweep, update, settings, "norm")
     # Fixed axes, so that a slider moves the curves and not the ticks.
-    sweep.set(ylabel="measured ‖Δθ‖", ylim=(3e-8, 300))
+    sweep.set(ylabel=tr.label("measured ‖Δθ‖"), ylim=(3e-8, 300))
     reports = {name: update(name, **settings) for name in COLOURS}
     sweep.legend([f"{name}: {report['change']:.2g}" for name, report in reports.items()])
     draw_layer_ratios(layers, reports)

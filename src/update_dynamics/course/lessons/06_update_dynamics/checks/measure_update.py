@@ -6,6 +6,9 @@ from torch import nn
 
 from update_dynamics import UpdateMonitor
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator, translatable
+
+tr = Translator(__file__)
 
 FORBIDDEN = [UpdateMonitor]
 RTOL = 1e-4
@@ -27,7 +30,8 @@ class Measured(Call):
 
     def layers(self, expected):
         found = self.gives_a(dict, part="layers").value["layers"]
-        self.expect(sorted(found, key=str), sorted(expected), what="the names in result['layers']")
+        what = tr("the names in result['layers']")
+        self.expect(sorted(found, key=str), sorted(expected), what=what)
         for name, (change, ratio) in expected.items():
             wanted = {"change": change, "ratio": ratio}
             self.expect(found[name], wanted, what=f"result['layers'][{name!r}]", rtol=RTOL)
@@ -48,8 +52,11 @@ def model_with(values, dtype=torch.float32):
     return model
 
 
-def moving(answer, before, after, *, dtype=torch.float32, model=None, note=""):
-    """Call the answer on a model that holds `before`, with a step that writes `after`."""
+def moving(answer, before, after, *, dtype=torch.float32, model=None, note="{model}"):
+    """Call the answer on a model that holds `before`, with a step that writes `after`.
+
+    `note` is a translatable sentence around the description of the `{model}`.
+    """
     model = model or model_with(before, dtype)
 
     def step():
@@ -58,10 +65,13 @@ def moving(answer, before, after, *, dtype=torch.float32, model=None, note=""):
             tensors[name].copy_(torch.tensor(numbers, dtype=dtype))
 
     moves = (
-        f"{name} goes from {old} to {after[name]}" if name in after else f"{name} stays at {old}"
+        tr("{name} goes from {old} to {new}", name=name, old=old, new=after[name])
+        if name in after
+        else tr("{name} stays at {old}", name=name, old=old)
         for name, old in before.items()
     )
-    return Measured(answer, model, step, f"a {dtype} model in which {'; '.join(moves)}{note}")
+    described = tr("a {dtype} model in which {moves}", dtype=dtype, moves=tr("; ").join(moves))
+    return Measured(answer, model, step, tr(note, model=described))
 
 
 def exact(before, after):
@@ -105,13 +115,13 @@ def test_python_floats(answer):
     for layer in call.gives_a(dict, part="layers").value["layers"].values():
         numbers = layer.values() if isinstance(layer, dict) else [layer]
         are_floats = all(isinstance(number, float) for number in numbers)
-        call.expect(are_floats, True, what="whether each layer's numbers are Python floats")
+        call.expect(are_floats, True, what=tr("whether each layer's numbers are Python floats"))
 
 
 def test_one_step(answer):
     calls, model = [], model_with({"a.weight": [1.0], "b.weight": [2.0]})
-    call = Measured(answer, model, lambda: calls.append(1), "a step that counts its calls")
-    call.expect(len(calls), 1, what="the number of calls")
+    call = Measured(answer, model, lambda: calls.append(1), tr("a step that counts its calls"))
+    call.expect(len(calls), 1, what=tr("the number of calls"))
 
 
 def test_backward_inside_step(answer):
@@ -121,7 +131,7 @@ def test_backward_inside_step(answer):
         model.a.weight.square().sum().backward()
         torch.optim.SGD(model.parameters(), lr=0.1).step()
 
-    given = "a.weight is [3.0, 4.0], and the step runs backward() and then SGD, to [2.4, 3.2]"
+    given = tr("a.weight is [3.0, 4.0], and the step runs backward() and then SGD, to [2.4, 3.2]")
     Measured(answer, model, step, given).gives(1.0, part="change", rtol=RTOL)
 
 
@@ -134,7 +144,7 @@ def test_tied_weight(answer):
     before = {"embed.weight": [3.0, 4.0], "norm.weight": [12.0]}
     model = model_with(before | {"head.weight": [0.0, 0.0]})
     model.head.weight = model.embed.weight
-    note = "; head.weight is the same parameter as embed.weight"
+    note = translatable("{model}; head.weight is the same parameter as embed.weight")
     call = moving(answer, before, {"embed.weight": [3.0, 6.0]}, model=model, note=note)
     call.totals(2.0, 2 / 13).layers({"embed": (2.0, 0.4), "norm": (0.0, 0.0)})
 
@@ -143,7 +153,13 @@ def test_frozen_weight(answer):
     before = {"a.weight": [3.0, 4.0], "b.weight": [12.0]}
     model = model_with(before)
     model.b.requires_grad_(False)
-    call = moving(answer, before, {"a.weight": [3.0, 6.0]}, model=model, note=" and is frozen")
+    call = moving(
+        answer,
+        before,
+        {"a.weight": [3.0, 6.0]},
+        model=model,
+        note=translatable("{model} and is frozen"),
+    )
     call.totals(2.0, 0.4).layers({"a": (2.0, 0.4)})
 
 
@@ -152,7 +168,9 @@ def test_buffer(answer):
     model.a.register_buffer("running_mean", torch.tensor([12.0]))
     before = {"a.weight": [3.0, 4.0], "a.running_mean": [12.0]}
     after = {"a.weight": [3.0, 6.0], "a.running_mean": [20.0]}
-    moving(answer, before, after, model=model, note=" and is a buffer").totals(2.0, 0.4)
+    moving(answer, before, after, model=model, note=translatable("{model} and is a buffer")).totals(
+        2.0, 0.4
+    )
 
 
 @pytest.mark.parametrize(
@@ -180,7 +198,7 @@ def test_float64(answer):
 def test_model_untouched(answer, dtype):
     model = model_with({"a.weight": [3.0, 4.0]}, dtype)
     model.a.weight.grad = torch.tensor([1.0, 2.0], dtype=dtype)
-    note = ", with a .grad of [1.0, 2.0]"
+    note = translatable("{model}, with a .grad of [1.0, 2.0]")
     call = moving(
         answer,
         {"a.weight": [3.0, 4.0]},
@@ -190,9 +208,9 @@ def test_model_untouched(answer, dtype):
         note=note,
     )
     weight = model.a.weight
-    call.expect(str(weight.dtype), str(dtype), what="a.weight.dtype afterwards")
-    call.expect(weight.tolist(), [3.0, 6.0], what="a.weight afterwards")
-    call.expect(weight.grad, torch.tensor([1.0, 2.0]), what="a.weight.grad afterwards")
+    call.expect(str(weight.dtype), str(dtype), what=tr("a.weight.dtype afterwards"))
+    call.expect(weight.tolist(), [3.0, 6.0], what=tr("a.weight afterwards"))
+    call.expect(weight.grad, torch.tensor([1.0, 2.0]), what=tr("a.weight.grad afterwards"))
 
 
 @pytest.mark.parametrize("optimizer_class", [torch.optim.SGD, torch.optim.AdamW])
@@ -205,7 +223,9 @@ def test_real_update(answer, optimizer_class):
         return [x for parameter in module.parameters() for x in parameter.flatten().tolist()]
 
     whole, each = numbers(model), [numbers(layer) for layer in model]
-    given = f"a random model of four layers, and one step of {optimizer_class.__name__}"
+    given = tr(
+        "a random model of four layers, and one step of {name}", name=optimizer_class.__name__
+    )
     call = Measured(answer, model, optimizer_class(model.parameters(), lr=0.05).step, given)
     call.totals(*exact(whole, numbers(model)))
     call.layers({str(i): exact(old, numbers(model[i])) for i, old in enumerate(each)})
