@@ -10,6 +10,7 @@ from update_dynamics.course.authoring.variants import define
 from update_dynamics.course.catalog import load_course
 from update_dynamics.diagnosis import diagnose
 from update_dynamics.experiment.faults import MonitoredRun, RunSettings
+from update_dynamics.locale import using_language
 
 LESSON = load_course().lessons["10_clinic"]
 runs, unseen = LESSON.module("runs"), LESSON.module("unseen")
@@ -53,6 +54,17 @@ def test_the_worked_detectors_name_every_patient(capsys):
     bare = [{key: r[key] for key in ("attempt", "loss", "gradient_norm")} for r in patients["J"]]
     assert diagnose(bare).findings == []
     assert diagnose(patients["J"]).findings[0].kind == "rounded_updates"
+
+
+@pytest.mark.slow
+def test_the_chinese_table_translates_the_findings_and_not_the_faults_names(monkeypatch, capsys):
+    monkeypatch.setattr("update_dynamics.course.display._translate_label", LESSON.tr)
+    detectors = [SOLVED[n] for n in ("find_loss_spikes", "find_stuck_scaler", "name_the_fault")]
+    with using_language("zh"):
+        LESSON.module("demos").reveal(*detectors, runs.admit())
+    rows = {line[0]: line.split()[1:3] for line in capsys.readouterr().out.splitlines()[1:]}
+    assert rows["I"][0] == '"overflow"'
+    assert rows["J"] == ['"bfloat16_rounding"', "警告：更新在舍入中丢失"]
 
 
 def rise_in_held_out_loss(records):

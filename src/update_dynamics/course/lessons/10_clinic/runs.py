@@ -16,6 +16,7 @@ from update_dynamics.experiment.faults import (
     train_case,
 )
 from update_dynamics.experiment.training import builtin_split
+from update_dynamics.locale import translatable
 
 Record = dict[str, Any]
 
@@ -103,11 +104,11 @@ def fine_tune_candidates() -> tuple[list[Record], float]:
     new, new_held_out = ([paragraph.upper() for paragraph in part] for part in builtin_split())
     mixed = [paragraph for pair in zip(new, old, strict=True) for paragraph in pair]
     plans = {
-        "three paragraphs": _FineTuning(new[:3], 1e-2),
-        "new text only": _FineTuning(new, 1e-2),
-        "mixed, weights saved": _FineTuning(mixed, 1e-2, saves_optimizer=False),
-        "mixed, all saved": _FineTuning(mixed, 5e-3),
-        "very gentle": _FineTuning(new, 1e-4),
+        translatable("three paragraphs"): _FineTuning(new[:3], 1e-2),
+        translatable("new text only"): _FineTuning(new, 1e-2),
+        translatable("mixed, weights saved"): _FineTuning(mixed, 1e-2, saves_optimizer=False),
+        translatable("mixed, all saved"): _FineTuning(mixed, 5e-3),
+        translatable("very gentle"): _FineTuning(new, 1e-4),
     }
     base = trained("healthy")
     candidates = []
@@ -127,11 +128,11 @@ def fine_tune_candidates() -> tuple[list[Record], float]:
         pairs = zip(run.model.parameters(), resumed.model.parameters(), strict=True)
         candidates.append(
             {
-                "name": name,
+                translatable("name"): name,
                 "training_loss": run.loss_on(plan.paragraphs),
                 "validation_loss": run.loss_on(new_held_out),
                 "retention_loss": run.loss_on(old_held_out),
-                "resumes_exactly": all(torch.equal(*pair) for pair in pairs),
+                translatable("resumes_exactly"): all(torch.equal(*pair) for pair in pairs),
             }
         )
     return candidates, base.loss_on(old_held_out)

@@ -9,6 +9,9 @@ from typing import Any
 
 from update_dynamics.course.expectations import expect, failure_from
 from update_dynamics.course.judge.values import describe
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 PATH = Path(__file__).with_name("unseen.jsonl")
 SCHEMA = "update-dynamics-clinic-run/v1"
@@ -43,9 +46,14 @@ def expect_on(run: dict[str, Any], call: Callable[[], Any], expected: Any) -> No
 
 
 def _summary(run: dict[str, Any]) -> str:
-    parts = [f"applied {sum(run['columns']['applied'])} of {len(run['records'])}"]
+    applied, total = sum(run["columns"]["applied"]), len(run["records"])
+    parts = [tr("applied {applied} of {total}", applied=applied, total=total)]
     for field in ("gradient_norm", "clip_scale", "update_ratio", "unmoved_fraction", "eval_loss"):
         values = [value for value in run["columns"][field] if value is not None]
         numbers = (values[0], median(values), values[-1])
         parts.append(f"{field} {' / '.join(f'{number:.3g}' for number in numbers)}")
-    return f"an unseen {run['case']} run: {', '.join(parts)} (first / median / last)"
+    return tr(
+        "an unseen {case} run: {numbers} (first / median / last)",
+        case=run["case"],
+        numbers=tr(", ").join(parts),
+    )

@@ -4,10 +4,17 @@ from functools import partial
 import pytest
 
 from update_dynamics.course.expectations import expect, failure_from
+from update_dynamics.locale import Translator, translatable
 
 from ..unseen import expect_on, runs_of
 
-KINDS = {"+": "applied", "x": "overflow", "0": "finite but not applied"}
+tr = Translator(__file__)
+
+KINDS = {
+    "+": translatable("applied"),
+    "x": translatable("overflow"),
+    "0": translatable("finite but not applied"),
+}
 
 
 def gives(answer, pattern, patience, expected, first=1):
@@ -15,7 +22,13 @@ def gives(answer, pattern, patience, expected, first=1):
         {"attempt": attempt, "applied": mark == "+", "finite": mark != "x"}
         for attempt, mark in enumerate(pattern, first)
     ]
-    given = f"patience {patience}; from attempt {first}: [{', '.join(map(KINDS.get, pattern))}]"
+    kinds = tr(", ").join(tr(KINDS[mark]) for mark in pattern)
+    given = tr(
+        "patience {patience}; from attempt {first}: [{kinds}]",
+        patience=patience,
+        first=first,
+        kinds=kinds,
+    )
     try:
         got = answer(records, patience)
     except Exception as error:
