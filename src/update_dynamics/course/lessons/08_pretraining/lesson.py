@@ -111,12 +111,14 @@ print(f"vocabulary: {tokenizer.get_vocab_size():,} tokens")
 print(f"training:   {len(corpus.training):,} documents, {len(training_targets):,} targets")
 print(f"held out:   {len(corpus.held_out):,} documents, {len(held_out_targets):,} targets")
 print("first text:", tokenizer.decode(corpus.training[0])[:90])
-print([tokenizer.decode([i]) for i in tokenizer.encode("The function returns a zebra.").ids])
+sentence = demos.example_sentence(tokenizer)  # In Chinese if your text is.
+print([tokenizer.decode([i]) or i for i in tokenizer.encode(sentence).ids])
 
 # %% [markdown]
 r"""
 Words that are common in this text are one token, and others are spelled from pieces. A piece can be less than a character: a
-Chinese one has three bytes. So a model can write bytes that make no character, and `tokenizer.decode` leaves those out.
+Chinese one has three bytes. So a model can write bytes that make no character, and `tokenizer.decode` leaves those out. The
+list above shows such a piece by its id.
 
 The loss is the mean of $-\ln p$, where $p$ is the probability given to the token that really came next. A **uniform** guess
 has $p = 1/6400$ every time. A **unigram** model knows only how often each token occurs, and ignores what came before.
@@ -317,9 +319,12 @@ X, _, _, positions = (part.to(config.device) for part in pack(pair, 22))
 second = slice(len(pair[0]) + 1, len(pair[0]) + len(pair[1]) + 2)
 with torch.no_grad():
     alone = run.model(X[:, second]).logits
-    for name, position_ids in [("packed", None), ("packed, with position_ids", positions)]:
-        logits = run.model(X, position_ids=position_ids, use_cache=False).logits[:, second]
-        print(f"{name}: the second document's logits move by {(logits - alone).abs().max():.1g}")
+    plain, apart = (
+        (run.model(X, position_ids=ids, use_cache=False).logits[:, second] - alone).abs().max()
+        for ids in (None, positions)
+    )
+print(f"packed: the second document's logits move by {plain:.1g}")
+print(f"packed, with position_ids: the second document's logits move by {apart:.1g}")
 
 # %% [markdown]
 r"""

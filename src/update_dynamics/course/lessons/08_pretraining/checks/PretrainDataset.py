@@ -2,6 +2,9 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 PAD, BOS, EOS = 0, 1, 2
 
@@ -17,7 +20,7 @@ def rows_of(call):
 def has_rows(call, expected):
     call.expect(len(call.value), len(expected), what="len(dataset)")
     found = [[torch.as_tensor(part).long().tolist() for part in row] for row in rows_of(call)]
-    call.expect(found, expected, what="[X, Y, mask] of each row")
+    call.expect(found, expected, what=tr("[X, Y, mask] of each row"))
 
 
 def test_full_row(answer):
@@ -39,7 +42,7 @@ def test_tensors(answer):
     call = build(answer, [[5, 6]], 4)
     inputs, targets, mask = call.value[0]
     is_tensor = [isinstance(part, torch.Tensor) for part in (inputs, targets, mask)]
-    call.expect(is_tensor, [True] * 3, what="whether X, Y and mask are tensors")
+    call.expect(is_tensor, [True] * 3, what=tr("whether X, Y and mask are tensors"))
     call.expect([inputs.dtype, targets.dtype], [torch.int64] * 2, what="[X.dtype, Y.dtype]")
 
 

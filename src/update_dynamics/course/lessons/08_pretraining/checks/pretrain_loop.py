@@ -7,8 +7,11 @@ import torch
 
 from update_dynamics.course.expectations import expect, failure_from
 from update_dynamics.experiment.pretraining.config import PretrainConfig
+from update_dynamics.locale import Translator
 
 from ._rig import Loss, micro_batches, small_model
+
+tr = Translator(__file__)
 
 PLAIN = {"epochs": 1, "accumulation_steps": 1, "warmup_steps": 0, "learning_rate": 0.1}
 
@@ -16,10 +19,13 @@ PLAIN = {"epochs": 1, "accumulation_steps": 1, "warmup_steps": 0, "learning_rate
 class Trial:
     def __init__(self, answer, counts, *, overflows_at=None, **settings):
         settings = PLAIN | settings
-        self.given = f"micro-batches of {counts} valid targets; "
-        self.given += ", ".join(f"{name}={value}" for name, value in settings.items())
+        clauses = [
+            tr("micro-batches of {counts} valid targets", counts=counts),
+            ", ".join(f"{name}={value}" for name, value in settings.items()),
+        ]
         if overflows_at:
-            self.given += f"; the one with {overflows_at} has an infinite loss"
+            clauses.append(tr("the one with {count} has an infinite loss", count=overflows_at))
+        self.given = tr("; ").join(clauses)
         self.model, self.loss_fn = small_model(), Loss(overflows_at)
         optimizer = torch.optim.SGD(self.model.parameters(), lr=settings["learning_rate"])
         scaler = torch.amp.GradScaler("cpu", init_scale=8.0)
@@ -29,17 +35,18 @@ class Trial:
         except Exception as error:
             raise failure_from(error, self.given) from None
         is_list = isinstance(self.records, list | tuple)
-        expect(is_list, True, given=self.given, what="whether the result is a list of records")
+        expect(is_list, True, given=self.given, what=tr("whether the result is a list of records"))
 
     def column(self, name):
         return [getattr(record, name) for record in self.records]
 
     def has(self, name, expected):
-        what = f"{name} of the first {len(expected)} records"
+        what = tr("{name} of the first {count} records", name=name, count=len(expected))
         expect(self.column(name)[: len(expected)], expected, given=self.given, what=what)
 
     def has_only(self, name, expected):
-        expect(self.column(name), expected, given=self.given, what=f"{name} of each record")
+        what = tr("{name} of each record", name=name)
+        expect(self.column(name), expected, given=self.given, what=what)
 
 
 def planned(peak, warmup, total):
@@ -71,7 +78,7 @@ def test_valid_targets(answer, counts):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_dtype(answer, dtype):
     trial = Trial(answer, [4], dtype=dtype)
-    what = "the dtype of the forward pass"
+    what = tr("the dtype of the forward pass")
     expect(list(trial.loss_fn.dtypes), [dtype], given=trial.given, what=what)
 
 

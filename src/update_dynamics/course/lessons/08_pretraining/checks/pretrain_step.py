@@ -6,10 +6,22 @@ import torch
 from update_dynamics import UpdateMonitor
 from update_dynamics.course.expectations import expect, failure_from
 from update_dynamics.experiment.pretraining.config import PretrainConfig
+from update_dynamics.locale import Translator, translatable
 
 from ._rig import Loss, micro_batches, small_model, weights
 
+tr = Translator(__file__)
+
 FORBIDDEN = [UpdateMonitor]
+
+FINE = translatable("a step on micro-batches of {counts} valid targets")
+INFINITE_LOSS = translatable(
+    "a step on micro-batches of {counts} valid targets, one with an infinite loss"
+)
+FINITE_LOSS = translatable(
+    "a step on micro-batches of {counts} valid targets, "
+    "one with a finite loss whose gradient overflows"
+)
 
 
 class Trial:
@@ -23,15 +35,20 @@ class Trial:
         self.model, self.kind, self.steps = small_model(), (scale, adamw), []
         self.start = weights(self.model)
         self.optimizer, self.scheduler, self.scaler = tools(self.model, scale, adamw)
-        self.given = (
-            f"{'AdamW' if adamw else 'SGD'}, max_norm={max_norm:g}, dtype={dtype}, "
-            f"scaler {f'at {scale:g}' if scale else 'disabled'}"
+        self.given = tr(
+            "{optimizer}, max_norm={max_norm:g}, dtype={dtype}, {scaler}",
+            optimizer="AdamW" if adamw else "SGD",
+            max_norm=max_norm,
+            dtype=dtype,
+            scaler=tr("scaler at {scale:g}", scale=scale) if scale else tr("scaler disabled"),
         )
 
+    def mention(self, clause):
+        self.given += tr("; ") + clause
+
     def step(self, counts, overflows=False, stays_finite=False):
-        self.given += f"; a step on micro-batches of {counts} valid targets"
-        fault = "a finite loss whose gradient overflows" if stays_finite else "an infinite loss"
-        self.given += f", one with {fault}" * overflows
+        clause = FINE if not overflows else FINITE_LOSS if stays_finite else INFINITE_LOSS
+        self.mention(tr(clause, counts=counts))
         batches = micro_batches(counts)
         self.loss_fn = Loss(counts[-1] if overflows else None, stays_finite)
         self.steps.append((list(batches), self.loss_fn))
@@ -67,8 +84,8 @@ class Trial:
     def moves_alike(self):
         got, expected = weights(self.model), self.monitored[1]
         distances = ((end - self.start).norm().item() for end in (got, expected))
-        self.expect(*distances, "the distance that the weights moved", rtol=1e-3)
-        return self.expect(got, expected, "the weights afterwards", rtol=1e-4, atol=1e-5)
+        self.expect(*distances, tr("the distance that the weights moved"), rtol=1e-3)
+        return self.expect(got, expected, tr("the weights afterwards"), rtol=1e-4, atol=1e-5)
 
 
 def tools(model, scale, adamw):
@@ -105,19 +122,19 @@ def test_clipping(answer, counts):
 def test_gradients_cleared(answer):
     trial = Trial(answer).step([4])
     left = any(p.grad is not None and bool(p.grad.any()) for p in trial.model.parameters())
-    trial.expect(left, False, "whether a gradient is left")
+    trial.expect(left, False, tr("whether a gradient is left"))
 
 
 @pytest.mark.parametrize("counts", [[4], [4, 4, 4]])
 def test_schedule(answer, counts):
     trial = Trial(answer).step(counts)
-    trial.expect(trial.scheduler.last_epoch, 1, "calls of scheduler.step()")
+    trial.expect(trial.scheduler.last_epoch, 1, tr("calls of scheduler.step()"))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_autocast(answer, dtype):
     trial = Trial(answer, dtype=dtype).step([4])
-    trial.expect(list(trial.loss_fn.dtypes), [dtype], "the dtype of the forward pass")
+    trial.expect(list(trial.loss_fn.dtypes), [dtype], tr("the dtype of the forward pass"))
 
 
 @pytest.mark.parametrize("max_norm", [100.0, 0.05])
@@ -130,7 +147,7 @@ def test_scaler(answer, max_norm):
 @pytest.mark.parametrize("scale", [1024.0, None])
 def test_skipped_update(answer, scale):
     trial = Trial(answer, scale=scale).step([4], overflows=True).moves_alike().reports("applied")
-    trial.expect(trial.scheduler.last_epoch, 0, "calls of scheduler.step()")
+    trial.expect(trial.scheduler.last_epoch, 0, tr("calls of scheduler.step()"))
 
 
 @pytest.mark.parametrize("scale", [1024.0, None])
@@ -141,9 +158,9 @@ def test_overflow_in_backward(answer, scale):
 
 def test_inf_without_nan(answer):
     trial = Trial(answer)
-    trial.given += "; a gradient holds inf, and none holds NaN"
+    trial.mention(tr("a gradient holds inf, and none holds NaN"))
     next(trial.model.parameters()).register_hook(lambda gradient: gradient + torch.inf)
-    trial.step([4]).expect(weights(trial.model), trial.start, "the weights afterwards")
+    trial.step([4]).expect(weights(trial.model), trial.start, tr("the weights afterwards"))
 
 
 def test_after_a_skip(answer):
