@@ -10,8 +10,9 @@ from torch import Tensor
 
 from update_dynamics import global_norm
 from update_dynamics._figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, new_figure
-from update_dynamics.course.notebook import demo, demo_text, show_figure, show_table
+from update_dynamics.course.notebook import demo, demo_labels, demo_text, show_figure, show_table
 from update_dynamics.experiment.training import relative_error
+from update_dynamics.locale import Translator
 
 from .runs import (
     RATES,
@@ -42,7 +43,8 @@ __all__ = [
     "weights_of",
 ]
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 COLOURS = {"float16": ORANGE, "bfloat16": BLUE, "float32": GREEN}
 
 
@@ -52,9 +54,9 @@ def show_puzzle() -> None:
     starts = fresh_model(torch.bfloat16).parameters()
     show_table(
         {
-            "layer": name.split(".")[-2],
-            "last gradient norm": global_norm([weights.grad]),
-            "weights that changed": f"{(weights != start).float().mean():.0%}",
+            tr("layer"): name.split(".")[-2],
+            tr("last gradient norm"): global_norm([weights.grad]),
+            tr("weights that changed"): f"{(weights != start).float().mean():.0%}",
         }
         for (name, weights), start in zip(model.named_parameters(), starts, strict=True)
     )
@@ -72,15 +74,17 @@ def plot_formats() -> None:
         ranges.plot([least, limits.tiny], [row, row], color=colour, lw=14, alpha=0.35)
         ranges.plot([limits.tiny, limits.max], [row, row], color=colour, lw=14)
         middle = math.sqrt(least * limits.max)
-        ranges.text(middle, row - 0.2, f"{least:.0e} to {limits.max:.5g}", ha="center")
+        span = tr.label("{least:.0e} to {most:.5g}", least=least, most=limits.max)
+        ranges.text(middle, row - 0.2, span, ha="center")
         values = torch.logspace(-10, 7, 900).to(dtype)
         values = values[values.isfinite() & (values > 0)]
         gaps.loglog(values.double(), _gap_above(values), color=colour, label=name)
     for line in ranges.lines:
         line.set_solid_capstyle("butt")
-    ranges.set(title=TEXT["ranges"], xscale="log", xlim=(1e-48, 1e42), ylim=(2.5, -0.7))
-    ranges.set(xlabel=TEXT["ranges_axis"], yticks=range(3), yticklabels=list(COLOURS))
-    gaps.set(title=TEXT["gaps"], xlabel="size of the number", ylabel="gap to the next one")
+    ranges.set(title=LABELS["ranges"], xscale="log", xlim=(1e-48, 1e42), ylim=(2.5, -0.7))
+    ranges.set(xlabel=LABELS["ranges_axis"], yticks=range(3), yticklabels=list(COLOURS))
+    gaps.set(title=LABELS["gaps"])
+    gaps.set(xlabel=tr.label("size of the number"), ylabel=tr.label("gap to the next one"))
     gaps.legend()
     show_figure(figure, TEXT["formats_alt"])
 
@@ -95,14 +99,14 @@ def plot_rounding(round_to_float_format: Callable[[float, int, int], float]) -> 
     if lost := [x for x, value in zip(inputs, stored, strict=True) if value == math.inf]:
         toy.axvspan(min(lost), max(lost), color=RED, alpha=0.15)
         toy.text(max(lost) - 1, 2, "inf", color=RED, ha="center")
-    toy.set(title=TEXT["toy"], xlabel="x", ylabel="stored value")
+    toy.set(title=LABELS["toy"], xlabel="x", ylabel=tr.label("stored value"))
 
     values = torch.logspace(-10, 7, 500)
     for name, bits in (("float16", (5, 10)), ("bfloat16", (8, 7))):
         errors = [abs(round_to_float_format(x, *bits) - x) / x for x in values.tolist()]
         capped = [min(error, 10) for error in errors]
         real.loglog(values, capped, ".", color=COLOURS[name], markersize=3, label=name)
-    real.set(title=TEXT["errors"], xlabel="x", ylabel="relative error", ylim=(1e-5, 30))
+    real.set(title=LABELS["errors"], xlabel="x", ylabel=tr.label("relative error"), ylim=(1e-5, 30))
     real.set_yticks([1e-4, 1e-2, 1, 10], ["0.01%", "1%", "100%", "inf"])
     real.legend(loc="upper center", markerscale=3)
     show_figure(figure, TEXT["rounding_alt"])
@@ -113,12 +117,14 @@ def plot_loss_scales(share: float) -> None:
     powers = logit_gradient(share).abs().log2().flatten()
     powers = powers[powers.isfinite()]
     bins = torch.arange(-36, 20).tolist()
-    for shift, colour, label in ((0, RED, "scale 1"), (16, GREEN, "scale $2^{16}$")):
+    for shift, colour, scale in ((0, RED, "1"), (16, GREEN, "2¹⁶")):
+        label = tr.label("scale {scale}", scale=scale)
         sizes.hist(powers + shift, bins, color=colour, label=label, log=True)
-    for start, end, label in ((-38, -25, "zero"), (16, 24, "inf")):
+    for start, end, label in ((-38, -25, tr.label("zero")), (16, 24, "inf")):
         sizes.axvspan(start, end, color=GREY, alpha=0.2, zorder=0)
         sizes.text((start + end) / 2, 1.2e5, label, ha="center")
-    sizes.set(title=TEXT["sizes"], xlabel="log₂ of the size", ylabel="values")
+    sizes.set(title=LABELS["sizes"])
+    sizes.set(xlabel=tr.label("log₂ of the size"), ylabel=tr.label("values"))
     sizes.set(xlim=(-38, 24), ylim=(1, 4e5))
     sizes.legend(loc=(0.56, 0.5))
 
@@ -129,8 +135,10 @@ def plot_loss_scales(share: float) -> None:
         error = torch.tensor([relative_error(gradient, exact) for gradient in found])
         errors.semilogy(exponents, error, "o-", color=COLOURS[name], markersize=4, label=name)
         if broken := [k for k, value in zip(exponents, error, strict=True) if not value < math.inf]:
-            errors.semilogy(broken, [1] * len(broken), "X", color=RED, label=f"{name}: not finite")
-    errors.set(title=TEXT["window"], xlabel="log₂ of the loss scale", ylabel="relative error")
+            label = tr.label("{format}: not finite", format=name)
+            errors.semilogy(broken, [1] * len(broken), "X", color=RED, label=label)
+    errors.set(title=LABELS["window"])
+    errors.set(xlabel=tr.label("log₂ of the loss scale"), ylabel=tr.label("relative error"))
     errors.legend(loc="upper center")
     show_figure(figure, TEXT["scales_alt"])
 
@@ -142,13 +150,13 @@ def plot_scale_search(DynamicLossScaler: Callable[..., Any]) -> None:
     torchs = [attempt["scale"] for attempt in torch_scaled_run()]
     axes.plot(torchs, color=GREY, lw=7, alpha=0.3, drawstyle="steps-mid", label="GradScaler")
     for applied, style, colour, label in (
-        (True, "o", BLUE, "applied"),
-        (False, "X", RED, "skipped"),
+        (True, "o", BLUE, tr.label("yours: applied")),
+        (False, "X", RED, tr.label("yours: skipped")),
     ):
         chosen = {i: row["scale"] for i, row in enumerate(yours) if row["applied"] == applied}
-        axes.plot(list(chosen), list(chosen.values()), style, color=colour, label=f"yours: {label}")
+        axes.plot(list(chosen), list(chosen.values()), style, color=colour, label=label)
     axes.set_yscale("log", base=2)
-    axes.set(title=TEXT["search"], xlabel="attempt", ylabel="loss scale")
+    axes.set(title=LABELS["search"], xlabel=tr.label("attempt"), ylabel=tr.label("loss scale"))
     axes.legend(ncols=3)
     show_figure(figure, TEXT["search_alt"])
 
@@ -157,16 +165,16 @@ def plot_scale_search(DynamicLossScaler: Callable[..., Any]) -> None:
 def plot_orders(scaled_optimizer_step: Callable[..., bool]) -> None:
     figure, panels = new_figure(1, 2, height=3.2, sharey=True)
     for axes, name in zip(panels, RATES, strict=True):
-        runs = {"yours": scaled_run(TorchScaler, scaled_optimizer_step, name)}
-        runs |= {label: torch_scaled_run(order, name) for order, label in TEXT["orders"].items()}
+        runs = {tr.label("yours"): scaled_run(TorchScaler, scaled_optimizer_step, name)}
+        runs |= {label: torch_scaled_run(order, name) for order, label in LABELS["orders"].items()}
         for (label, attempts), colour in zip(runs.items(), (BLUE, ORANGE, RED), strict=True):
             losses = [attempt["loss"] for attempt in attempts]
             axes.plot(losses, color=colour, label=label)
             if math.isnan(losses[-1]):
                 last = sum(map(math.isfinite, losses)) - 1
                 axes.plot(last, losses[last], "X", color=colour, markersize=11)
-        axes.set(title=TEXT["orders_title"].format(optimizer=name), xlabel="attempt")
-    panels[0].set_ylabel("training loss")
+        axes.set(title=LABELS["orders_title"].format(optimizer=name), xlabel=tr.label("attempt"))
+    panels[0].set_ylabel(tr.label("training loss"))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     show_figure(figure, TEXT["orders_alt"])
 
@@ -175,7 +183,7 @@ def plot_orders(scaled_optimizer_step: Callable[..., bool]) -> None:
 def plot_master_weights(MasterWeights: Callable[..., Any]) -> None:
     runs = {
         "bfloat16": (plain_adamw_run(torch.bfloat16), RED),
-        "bfloat16 with your masters": (adamw_run(torch.bfloat16, MasterWeights), BLUE),
+        tr.label("bfloat16 with your masters"): (adamw_run(torch.bfloat16, MasterWeights), BLUE),
         "float32": (plain_adamw_run(torch.float32), GREEN),
     }
     watched = (plain_adamw_run(torch.float32)[2][-1] - 1).abs().argmax()
@@ -184,8 +192,8 @@ def plot_master_weights(MasterWeights: Callable[..., Any]) -> None:
         style = "--" if label == "float32" else "-"
         weight.plot(history[:, watched], style, color=colour, label=label)
         loss.plot(losses, style, color=colour)
-    weight.set(title=TEXT["one_weight"], xlabel="update", ylabel="weight")
-    loss.set(title=TEXT["losses"], xlabel="update", ylabel="training loss")
+    weight.set(title=LABELS["one_weight"], xlabel=tr.label("update"), ylabel=tr.label("weight"))
+    loss.set(title=LABELS["losses"], xlabel=tr.label("update"), ylabel=tr.label("training loss"))
     weight.legend()
     show_figure(figure, TEXT["masters_alt"])
 
@@ -194,19 +202,19 @@ def plot_stochastic_rounding(paths: Tensor, rounding: Callable[[Tensor], Tensor]
     """`paths` has a row for each step and a column for each weight."""
     figure, (toy, real) = new_figure(1, 2)
     toy.plot(paths[:, :12].float(), color=PURPLE, alpha=0.35, linewidth=1, drawstyle="steps-post")
-    toy.plot(paths.float().mean(dim=1), color="black", label=TEXT["mean_path"])
-    toy.axhline(paths[0, 0].item(), color=RED, label="rounded to nearest")
-    toy.set(title=TEXT["paths"], xlabel="step", ylabel="weight")
+    toy.plot(paths.float().mean(dim=1), color="black", label=LABELS["mean_path"])
+    toy.axhline(paths[0, 0].item(), color=RED, label=tr.label("rounded to nearest"))
+    toy.set(title=LABELS["paths"], xlabel=tr.label("step"), ylabel=tr.label("weight"))
     toy.legend(loc="lower left")
 
     exact = plain_adamw_run(torch.float32)[2]
     stochastic = adamw_run(torch.bfloat16, partial(RoundingStep, rounding=rounding))[2]
     for history, style, colour, label in (
         (plain_adamw_run(torch.bfloat16)[2], "-", RED, "bfloat16"),
-        (stochastic, "-", PURPLE, "bfloat16, rounded stochastically"),
+        (stochastic, "-", PURPLE, tr.label("bfloat16, rounded stochastically")),
         (exact, "--", GREEN, "float32"),
     ):
         real.plot(history.mean(dim=1), style, color=colour, label=label)
-    real.set(title=TEXT["mean_weight"], xlabel="update", ylabel="mean weight")
+    real.set(title=LABELS["mean_weight"], xlabel=tr.label("update"), ylabel=tr.label("mean weight"))
     real.legend()
     show_figure(figure, TEXT["stochastic_alt"])

@@ -17,6 +17,7 @@ from update_dynamics import global_norm
 from update_dynamics.experiment.corpus import builtin_paragraphs
 from update_dynamics.experiment.tiny import TokenBatch, text_batch, tiny_model
 from update_dynamics.experiment.training import distance_from, flat_gradient, flat_weights
+from update_dynamics.locale import Translator, translatable
 
 ADAMW_UPDATES = 60
 ATTEMPTS = 40
@@ -25,6 +26,7 @@ RATES = {"SGD": 0.3, "AdamW": 0.01}
 CLIP_LIMIT = 1.0
 FIRST_SCALE = 2.0**22  # Too high on purpose, so that a short run meets overflows.
 GROWTH_INTERVAL = 6
+tr = Translator(__file__)
 
 
 @cache
@@ -132,7 +134,8 @@ def apply_in_order(order: Sequence[str], optimizer: Any, scale: float, limit: fl
         "step": optimizer.step,
     }
     if unknown := set(order) - {"check", *actions}:
-        raise ValueError(f"Use unscale, check, clip and step, not {', '.join(sorted(unknown))}.")
+        names = ", ".join(sorted(unknown))
+        raise ValueError(tr("Use unscale, check, clip and step, not {names}.", names=names))
     finite = True
     for name in order:
         if name == "check":
@@ -170,9 +173,9 @@ def symptoms(order: str, optimizer_name: str, scale: float) -> dict[str, float]:
         apply_in_order(order.replace(",", " ").split(), optimizer, scale, CLIP_LIMIT)
         changes.append(distance_from(start, model))
     return {
-        "‖g‖ at the step": statistics.median(norms),
+        translatable("‖g‖ at the step"): statistics.median(norms),
         "‖Δθ‖": statistics.median(changes),
-        "loss afterwards": batch_loss(model, SYMPTOM_UPDATES).item(),
+        translatable("loss afterwards"): batch_loss(model, SYMPTOM_UPDATES).item(),
     }
 
 

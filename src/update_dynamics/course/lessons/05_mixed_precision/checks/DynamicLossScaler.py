@@ -4,10 +4,12 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import expect, remark
+from update_dynamics.locale import Translator
 
 FORBIDDEN = [torch.amp.GradScaler]
 
 T, F = True, False
+tr = Translator(__file__)
 
 
 def scales(scaler, outcomes):
@@ -20,9 +22,15 @@ def scales(scaler, outcomes):
 
 def follows(answer, outcomes, expected, **settings):
     named = ", ".join(f"{name}={value}" for name, value in settings.items())
-    given = f"DynamicLossScaler({named}), then update(finite) for each of {outcomes}"
+    given = tr(
+        "DynamicLossScaler({settings}), then update(finite) for each of {outcomes}",
+        settings=named,
+        outcomes=outcomes,
+    )
     got = scales(answer(**settings), outcomes)
-    expect(got, [float(scale) for scale in expected], given=given, what="scale after each update")
+    expect(
+        got, [float(scale) for scale in expected], given=given, what=tr("scale after each update")
+    )
 
 
 def test_first_scale(answer):
@@ -66,9 +74,12 @@ def test_resumes(answer, before):
     first, second = (answer(init_scale=64.0, growth_interval=3) for _ in range(2))
     scales(first, before)
     second.load_state_dict(copy.deepcopy(first.state_dict()))
-    given = f"init_scale=64.0, growth_interval=3; {before}, save, load into a new scaler, 4 × True"
+    given = tr(
+        "init_scale=64.0, growth_interval=3; {before}, save, load into a new scaler, 4 × True",
+        before=before,
+    )
     expected = [16.0, 16.0, 32.0, 32.0] if before == [F, F] else [64.0, 64.0, 64.0, 128.0]
-    expect(scales(second, [T] * 4), expected, given=given, what="scale after each update")
+    expect(scales(second, [T] * 4), expected, given=given, what=tr("scale after each update"))
 
 
 @remark

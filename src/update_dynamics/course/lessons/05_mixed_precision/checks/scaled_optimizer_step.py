@@ -5,10 +5,12 @@ import torch
 from torch import nn
 
 from update_dynamics.course.expectations import expect, failure_from
+from update_dynamics.locale import Translator
 
 FORBIDDEN = [torch.amp.GradScaler]
 
 INF, NAN = math.inf, math.nan
+tr = Translator(__file__)
 
 
 class SgdProbe:
@@ -20,12 +22,23 @@ class SgdProbe:
         grouped = [{"params": [parameter]} for parameter in self.parameters]
         self.optimizer = torch.optim.SGD(grouped if groups else self.parameters, lr=1.0, **settings)
         named = "".join(f", {name}={value}" for name, value in settings.items())
-        self.given = f"weights 0, SGD(lr=1{named}){', a group for each' * groups}"
+        self.given = tr(
+            "weights 0, SGD(lr=1{settings}), a group for each"
+            if groups
+            else "weights 0, SGD(lr=1{settings})",
+            settings=named,
+        )
 
     def step(self, gradients, scale, limit, **more):
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             parameter.grad = None if gradient is None else torch.tensor(gradient).float()
-        self.given += f"; .grad {gradients}, loss_scale={scale}, max_norm={limit}"
+        self.given = tr(
+            "{before}; .grad {gradients}, loss_scale={scale}, max_norm={limit}",
+            before=self.given,
+            gradients=gradients,
+            scale=scale,
+            limit=limit,
+        )
         try:
             self.result = self.answer(self.optimizer, scale, limit, **more)
         except Exception as error:
@@ -36,7 +49,7 @@ class SgdProbe:
         expect(got, expected, given=self.given, what=what, rtol=1e-4)
 
     def has_weights(self, expected):
-        self.expect([p.tolist() for p in self.parameters], expected, "the weights afterwards")
+        self.expect([p.tolist() for p in self.parameters], expected, tr("the weights afterwards"))
 
 
 def once(answer, gradients, scale, limit, **settings):
@@ -82,7 +95,7 @@ def test_skip_leaves_the_optimizer_alone(answer):
 def test_clears(answer, gradient):
     run = once(answer, [gradient], 8.0, 10.0)
     left = run.parameters[0].grad
-    run.expect(left is None or not left.any(), True, "whether .grad is cleared")
+    run.expect(left is None or not left.any(), True, tr("whether .grad is cleared"))
 
 
 def test_missing_gradient(answer):
@@ -93,7 +106,7 @@ def test_missing_gradient(answer):
 def test_schedule(answer, gradients):
     run = SgdProbe(answer, [1])
     scheduler = torch.optim.lr_scheduler.LambdaLR(run.optimizer, lambda k: (k + 1) / 10)
-    run.given += " scheduled to 0.1, 0.2, 0.3, ..."
+    run.given = tr("weights 0, SGD(lr=1) scheduled to 0.1, 0.2, 0.3, ...")
     for gradient in gradients:
         run.step([[gradient]], 8.0, 10.0, scheduler=scheduler)
     run.has_weights([[-0.1 if INF in gradients else -0.3]])
