@@ -153,7 +153,7 @@ class TestTheNotebook:
         assert max(map(abs, small)) < 0.25
         assert min(adamw) > 0.9 and max(adamw) < 0.98
         low, edge, small, _ = (
-            median(run["η·sharpness/2"] for run in each) for each in cells.noisy.values()
+            median(run["η·sharpness / 2"] for run in each) for each in cells.noisy.values()
         )
         assert low < 0.6 < edge < 3
         assert 0.5 < small < 3

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils import vector_to_parameters
 
 from update_dynamics._figures import BLUE, GREEN, GREY, ORANGE, RED, new_figure
-from update_dynamics.course.notebook import demo, demo_text, show_figure, show_table
+from update_dynamics.course.notebook import demo, demo_labels, demo_text, show_figure, show_table
 from update_dynamics.experiment.byte_mlp import byte_batches, byte_mlp
 from update_dynamics.experiment.tiny import tiny_model
 from update_dynamics.experiment.training import flat_gradient, flat_weights, training_batch
@@ -31,7 +31,7 @@ __all__ = [
     "training_batch",
 ]
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
 Trace = Mapping[int, float]  # The sharpness, by the number of updates made.
 
 
@@ -44,8 +44,8 @@ def plot_puzzle(runs: Mapping[float, Sequence[float]]) -> None:
     figure, panels = new_figure(1, 2, sharey=True)
     for panel, name, (lr, losses) in zip(panels, "AB", runs.items(), strict=True):
         panel.semilogy(losses, linewidth=0.9)
-        panel.set(title=TEXT["puzzle"].format(name=name, lr=lr), xlabel=TEXT["update"])
-    panels[0].set_ylabel(TEXT["loss"])
+        panel.set(title=LABELS["puzzle"].format(name=name, lr=lr), xlabel=LABELS["update"])
+    panels[0].set_ylabel(LABELS["loss"])
     show_figure(figure, TEXT["puzzle_alt"])
 
 
@@ -70,24 +70,26 @@ def loss_along_lines(hessian_vector_product: Callable[..., Tensor]) -> list[dict
 def plot_loss_along_lines(hessian_vector_product: Callable[..., Tensor]) -> None:
     figure, panels = new_figure(1, 2, sharey=True)
     lines = loss_along_lines(hessian_vector_product)
-    for panel, title, line in zip(panels, TEXT["lines"], lines, strict=True):
-        panel.plot(line["x"], line["real"], "o", color=GREY, markersize=4, label=TEXT["real_loss"])
-        panel.plot(line["x"], line["parabola"], color=BLUE, label=TEXT["parabola"])
-        panel.set(title=title.format(**line), xlabel=TEXT["distance"])
+    for panel, title, line in zip(panels, LABELS["lines"], lines, strict=True):
+        panel.plot(
+            line["x"], line["real"], "o", color=GREY, markersize=4, label=LABELS["real_loss"]
+        )
+        panel.plot(line["x"], line["parabola"], color=BLUE, label=LABELS["parabola"])
+        panel.set(title=title.format(**line), xlabel=LABELS["distance"])
         panel.locator_params(axis="x", nbins=5)
-    panels[0].set_ylabel(TEXT["loss"])
+    panels[0].set_ylabel(LABELS["loss"])
     panels[1].legend()
     show_figure(figure, TEXT["lines_alt"])
 
 
 def _draw_seeds(axes: Any, traces: Sequence[Trace]) -> None:
     for seed, trace in enumerate(traces):
-        axes.plot(list(trace), list(trace.values()), ".-", label=TEXT["seed"].format(seed=seed))
+        axes.plot(list(trace), list(trace.values()), ".-", label=LABELS["seed"].format(seed=seed))
 
 
 def _draw_ceiling(axes: Any, rates: Sequence[float]) -> None:
     ceilings = [2 / lr for lr in rates]
-    axes.plot(range(1, len(rates) + 1), ceilings, "--", color="black", label=TEXT["ceiling"])
+    axes.plot(range(1, len(rates) + 1), ceilings, "--", color="black", label=LABELS["ceiling"])
 
 
 def plot_sharpness(traces: Mapping[float, Sequence[Trace]]) -> None:
@@ -95,10 +97,10 @@ def plot_sharpness(traces: Mapping[float, Sequence[Trace]]) -> None:
     for panel, (lr, runs) in zip(panels, traces.items(), strict=True):
         _draw_seeds(panel, runs)
         _draw_ceiling(panel, [lr] * max(runs[0]))
-        panel.set(title=f"η = {lr:g}", xlabel=TEXT["update"], yscale="log")
+        panel.set(title=f"η = {lr:g}", xlabel=LABELS["update"], yscale="log")
     ticks = [5, 10, 20, 50, 100]
     panels[0].set_yticks(ticks, map(str, ticks))
-    panels[0].set_ylabel(TEXT["sharpness"])
+    panels[0].set_ylabel(LABELS["sharpness"])
     _legend_below(figure, panels[0])
     show_figure(figure, TEXT["sharpness_alt"])
 
@@ -106,12 +108,12 @@ def plot_sharpness(traces: Mapping[float, Sequence[Trace]]) -> None:
 def plot_rate_cut(rates: Sequence[float], trace: Trace, cosines: Sequence[float | None]) -> None:
     figure, (top, bottom) = new_figure(2, 1, height=5, sharex=True)
     cut = rates.index(rates[-1])
-    top.plot(list(trace), list(trace.values()), ".-", label=TEXT["measured"])
+    top.plot(list(trace), list(trace.values()), ".-", label=LABELS["measured"])
     _draw_ceiling(top, rates)
-    top.set(title=TEXT["cut"].format(update=cut), ylabel=TEXT["sharpness"], ylim=(0, None))
+    top.set(title=LABELS["cut"].format(update=cut), ylabel=LABELS["sharpness"], ylim=(0, None))
     top.legend(loc="lower right", ncols=2)
     bottom.plot(range(1, len(cosines) + 1), cosines, ".", color=RED, markersize=3)
-    bottom.set(xlabel=TEXT["update"], ylabel=TEXT["cosine"], ylim=(-1.1, 1.1))
+    bottom.set(xlabel=LABELS["update"], ylabel=LABELS["cosine"], ylim=(-1.1, 1.1))
     for panel in (top, bottom):
         panel.axvline(cut, color=GREY, linestyle=":")
     show_figure(figure, TEXT["cut_alt"])
@@ -138,19 +140,19 @@ def plot_warmup(rates: Sequence[float], traces: Sequence[Trace]) -> None:
     figure, axes = new_figure(height=3.8)
     _draw_seeds(axes, traces)
     _draw_ceiling(axes, rates)
-    axes.set(title=TEXT["warmup"].format(lr=rates[-1]), ylim=(0, 20))
-    axes.set(xlabel=TEXT["update"], ylabel=TEXT["sharpness"])
+    axes.set(title=LABELS["warmup"].format(lr=rates[-1]), ylim=(0, 20))
+    axes.set(xlabel=LABELS["update"], ylabel=LABELS["sharpness"])
     _legend_below(figure, axes)
     show_figure(figure, TEXT["warmup_alt"])
 
 
 def plot_attention(runs: Mapping[float, TransformerRun]) -> None:
     figure, panels = new_figure(1, 3, height=3.6)
-    for panel, (key, label) in zip(panels, TEXT["attention"].items(), strict=True):
+    for panel, (key, label) in zip(panels, LABELS["attention"].items(), strict=True):
         for (lr, run), colour in zip(runs.items(), (GREEN, ORANGE, RED), strict=False):
             updates, values = ([row[name] for row in run.history] for name in ("update", key))
             panel.plot(updates, values, color=colour, label=f"η = {lr:g}")
-        panel.set(xlabel=TEXT["update"], ylabel=label)
+        panel.set(xlabel=LABELS["update"], ylabel=label)
     panels[0].set_yscale("log")
     panels[1].set_ylim(0, 1.05)
     _legend_below(figure, panels[0])

@@ -357,7 +357,7 @@ def noisy_run(optimizer_class: type, lr: float, batch_size: int, seed: int) -> d
     fixed_batch = next(demos.byte_batches(512, seed=100))
     sharpness = measure_sharpness(lambda: model.loss(*fixed_batch), model)
     return {
-        "η·sharpness/2": lr * sharpness / 2,
+        "η·sharpness / 2": lr * sharpness / 2,
         "cosine": median(cosine for cosine in cosines[-50:] if cosine is not None),
     }
 

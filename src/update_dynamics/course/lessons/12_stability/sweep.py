@@ -2,15 +2,21 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import linear_regression, median
 from typing import Any
 
 from update_dynamics._figures import BLUE, GREEN, ORANGE, RED, SKY, new_figure
-from update_dynamics.course.notebook import demo_text, show_figure, show_note, show_table
+from update_dynamics.course.notebook import (
+    demo_labels,
+    demo_text,
+    show_figure,
+    show_note,
+    show_table,
+)
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
 STORED = Path(__file__).with_name("rate_sweep.json")  # benchmarks/stability_sweep.py
 MARGIN = 0.15  # A rate is workable if its median loss is this near to the variant's best.
 GROWTH_STARTS = 0.01  # Below this rate the starting weights still set the logits' size.
@@ -46,9 +52,9 @@ def growth_power(results: Sequence[Result]) -> float:
     return linear_regression(rates, [math.log(median(r["largest_logit"])) for r in grown]).slope
 
 
-def _name(qk_norm: bool, z_loss: float) -> str:
+def _name(text: Mapping[str, Any], qk_norm: bool, z_loss: float) -> str:
     kinds = ("qk_norm", "both") if qk_norm else ("plain", "z_loss")
-    return TEXT["variants"][kinds[z_loss > 0]].format(z_loss=z_loss)
+    return text["variants"][kinds[z_loss > 0]].format(z_loss=z_loss)
 
 
 def _summary(name: str, results: Sequence[Result]) -> dict[str, Any]:
@@ -71,12 +77,12 @@ def plot_stored_sweep() -> None:
     for ((qk_norm, z_loss), results), colour in zip(variants.items(), colours, strict=True):
         rates = [result["learning_rate"] for result in results]
         style = {"color": colour, "linestyle": "--" if z_loss else "-", "marker": "."}
-        for panel, key in zip(panels, TEXT["sweep"], strict=True):
+        for panel, key in zip(panels, LABELS["sweep"], strict=True):
             low, middle, high = ([f(r[key]) for r in results] for f in (min, median, max))
-            panel.plot(rates, middle, label=_name(qk_norm, z_loss), **style)
+            panel.plot(rates, middle, label=_name(LABELS, qk_norm, z_loss), **style)
             panel.fill_between(rates, low, high, color=colour, alpha=0.15, linewidth=0)
-    for panel, label in zip(panels, TEXT["sweep"].values(), strict=True):
-        panel.set(xscale="log", xlabel=TEXT["rate"], ylabel=label)
+    for panel, label in zip(panels, LABELS["sweep"].values(), strict=True):
+        panel.set(xscale="log", xlabel=LABELS["rate"], ylabel=label)
     for panel in panels[1:]:
         panel.set_yscale("log")
     ticks = [0.3, 1, 3, 10, 30]
@@ -84,7 +90,7 @@ def plot_stored_sweep() -> None:
     entries = panels[0].get_legend_handles_labels()
     figure.legend(*entries, loc="outside lower center", ncols=5, frameon=False)
     show_figure(figure, TEXT["sweep_alt"])
-    rows = (_summary(_name(*variant), results) for variant, results in variants.items())
+    rows = (_summary(_name(TEXT, *variant), results) for variant, results in variants.items())
     show_table(rows, number_format="z.2f")
     stored = stored_sweep()
     show_note(TEXT["stored"].format(**stored["settings"], **stored["machine"], start=GROWTH_STARTS))

@@ -6,6 +6,9 @@ import torch
 from torch import nn
 
 from update_dynamics.course.expectations import expect, expect_type, expect_unchanged
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 
 class Walk:
@@ -17,9 +20,11 @@ class Walk:
     def __init__(self, answer, points, *, container=list):
         self.parameters = [nn.Parameter(torch.tensor(values)) for values in points[0]]
         shown = (point[0] if len(point) == 1 else tuple(point) for point in points)
-        self.given = "weights that go " + " → ".join(map(str, shown))
+        path = " → ".join(map(str, shown))
         if container is iter:
-            self.given += ", passed as a generator"
+            self.given = tr("weights that go {path}, passed as a generator", path=path)
+        else:
+            self.given = tr("weights that go {path}", path=path)
         tracker, self.results, self.left = answer(container(self.parameters)), [], []
         for point in points[1:]:
             for parameter, values in zip(self.parameters, point, strict=True):
@@ -29,7 +34,7 @@ class Walk:
             self.left.append([parameter.tolist() for parameter in self.parameters])
 
     def gives(self, expected):
-        what = "after_step() after each move"
+        what = tr("after_step() after each move")
         expect(self.results, expected, given=self.given, what=what, rtol=1e-4, atol=1e-5)
 
 
@@ -61,7 +66,7 @@ def test_more_updates(answer, points, cosines):
 
 def test_python_float(answer):
     moved = walk(answer, [5, 5], [6, 5], [9, 9])
-    expect_type(moved.results[-1], float, given=moved.given, what="the second result")
+    expect_type(moved.results[-1], float, given=moved.given, what=tr("the second result"))
 
 
 @pytest.mark.parametrize(("last", "cosine"), [(1.0, -7 / 25), (9.0, 1.0)])
@@ -85,7 +90,7 @@ def test_tiny_updates(answer):
 
 def test_weights_untouched(answer):
     moved = walk(answer, [5, 5], [6, 5], [9, 9])
-    what = "the weights after each call"
+    what = tr("the weights after each call")
     expect_unchanged(moved.left, [[[6.0, 5.0]], [[9.0, 9.0]]], given=moved.given, what=what)
 
 
@@ -109,5 +114,6 @@ def test_real_updates(answer, optimizer_class):
     for (first, middle), (_, last) in pairwise(pairwise(path)):  # By the law of cosines.
         a, b, c = math.dist(first, middle), math.dist(middle, last), math.dist(first, last)
         expected.append((c * c - a * a - b * b) / (2 * a * b))
-    given = f"four steps of {optimizer_class.__name__} on a random network, each then zero_grad()"
-    expect(results, expected, given=given, what="after_step() after each", atol=1e-4)
+    name = optimizer_class.__name__
+    given = tr("four steps of {name} on a random network, each then zero_grad()", name=name)
+    expect(results, expected, given=given, what=tr("after_step() after each"), atol=1e-4)

@@ -3,6 +3,9 @@ import torch
 from torch import nn
 
 from update_dynamics.course.expectations import Call, expect_unchanged
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 
 class Product(Call):
@@ -10,10 +13,17 @@ class Product(Call):
 
     def __init__(self, answer, formula, loss, values, vector, old_gradient=None):
         self.parameters = [torch.tensor(value, requires_grad=True) for value in values]
-        at = ", ".join(f"{name} = {value}" for name, value in zip("abc", values, strict=False))
-        self.description = f"the loss {formula} at {at}, and the vector {vector}"
+        at = tr(", ").join(f"{name} = {value}" for name, value in zip("abc", values, strict=False))
+        self.description = tr(
+            "the loss {formula} at {at}, and the vector {vector}",
+            formula=formula,
+            at=at,
+            vector=vector,
+        )
         if old_gradient is not None:
-            self.description += f"; every .grad holds {old_gradient}"
+            self.description = tr(
+                "{given}; every .grad holds {value}", given=self.description, value=old_gradient
+            )
             for parameter in self.parameters:
                 parameter.grad = torch.full_like(parameter, old_gradient)
         super().__init__(
@@ -78,14 +88,14 @@ def test_old_gradient(answer, old_gradient):
 def test_gradients_untouched(answer, old_gradient):
     call = example(answer, [1.0, 10.0], old_gradient=old_gradient)
     found = [None if p.grad is None else p.grad.item() for p in call.parameters]
-    call.expect(found, [old_gradient] * 2, what="the .grad of a and b afterwards")
+    call.expect(found, [old_gradient] * 2, what=tr("the .grad of a and b afterwards"))
 
 
 def test_inputs_untouched(answer):
     call = example(answer, [1.0, 10.0])
     _ = call.value
     after = [[p.item() for p in call.parameters], call.args[2].tolist()]
-    what = "the parameters and the vector afterwards"
+    what = tr("the parameters and the vector afterwards")
     expect_unchanged(after, [[1.0, 3.0], [1.0, 10.0]], given=call.given, what=what)
 
 
@@ -106,7 +116,7 @@ def test_few_passes(answer):
         return (counted**3).sum()
 
     call = Product(answer, "sum(a³)", loss, [[1.0] * 12], [1.0] * 12).equals([6.0] * 12)
-    call.expect(len(passes) <= 5, True, what="whether at most 5 backward passes were made")
+    call.expect(len(passes) <= 5, True, what=tr("whether at most 5 backward passes were made"))
 
 
 def test_network(answer):

@@ -2,7 +2,9 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
 
+tr = Translator(__file__)
 ITERATIONS = 60
 
 
@@ -20,7 +22,7 @@ class Search(Call):
 
     @property
     def given(self):
-        return f"{self.description}, with iterations={ITERATIONS}"
+        return tr("{matrix}, with iterations={count}", matrix=self.description, count=ITERATIONS)
 
     def finds(self, largest, radius):
         return self.gives(float(largest), rtol=0, atol=1e-3 * radius)
@@ -31,9 +33,14 @@ def with_eigenvalues(answer, values, *, turned=False):
     if turned:
         basis = torch.linalg.qr(torch.randn_like(matrix)).Q
         matrix = basis @ matrix @ basis.T
-    listed = values if len(values) <= 6 else f"from {min(values)} to {max(values)}"
-    kind = "random" if turned else "diagonal"
-    description = f"a {kind} H of size {len(values)}, with the eigenvalues {listed}"
+    span = tr("from {low} to {high}", low=min(values), high=max(values))
+    description = tr(
+        "a random H of size {size}, with the eigenvalues {listed}"
+        if turned
+        else "a diagonal H of size {size}, with the eigenvalues {listed}",
+        size=len(values),
+        listed=values if len(values) <= 6 else span,
+    )
     return Search(answer, matrix, description).finds(max(values), max(map(abs, values)))
 
 
@@ -82,9 +89,9 @@ def test_every_start(answer):
     # Here v·Hv is near 0 for a random v. An answer that relies on it is right only by luck.
     matrix = torch.tensor([3.0, -3.0]).repeat(150).diag()
     for _ in range(12):
-        call = Search(answer, matrix, "a diagonal H with 150 eigenvalues of 3 and 150 of -3")
+        call = Search(answer, matrix, tr("a diagonal H with 150 eigenvalues of 3 and 150 of -3"))
         right = abs(call.gives_a(float).value - 3) <= 3e-3
-        call.expect(right, True, what="whether each of 12 calls gives 3, to within 0.1%")
+        call.expect(right, True, what=tr("whether each of 12 calls gives 3, to within 0.1%"))
 
 
 @pytest.mark.parametrize("values", [[1e4, 3e3], [4e3, -1e4], [2e3, -5e3]])
@@ -106,7 +113,8 @@ def test_all_equal(answer, value):
 def test_few_products(answer):
     call = with_eigenvalues(answer, [2.0] + [0.5] * 299)
     within = call.products <= 4 * ITERATIONS
-    call.expect(within, True, what=f"whether multiply was called at most {4 * ITERATIONS} times")
+    what = tr("whether multiply was called at most {count} times", count=4 * ITERATIONS)
+    call.expect(within, True, what=what)
 
 
 @pytest.mark.parametrize("lowest", [-0.5, -2.0])

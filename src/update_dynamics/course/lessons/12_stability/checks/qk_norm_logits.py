@@ -4,7 +4,9 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
 
+tr = Translator(__file__)
 CLOSE = {"rtol": 1e-3, "atol": 1e-3}
 
 
@@ -60,7 +62,8 @@ def gradients(answer, query, key):
 def test_gradients(answer, key):
     call, inputs, found = gradients(answer, [3.0, 4.0], key)
     expected = torch.autograd.grad(exact(*inputs).sum(), inputs)
-    call.expect(found, expected, what="the logit's gradients in the query and the key", **CLOSE)
+    what = tr("the logit's gradients in the query and the key")
+    call.expect(found, expected, what=what, **CLOSE)
 
 
 @pytest.mark.parametrize(("query", "key"), [([0.0, 0.0], [3.0, 4.0]), ([3.0, 4.0], [0.0, 0.0])])
@@ -68,7 +71,7 @@ def test_zero_vector(answer, query, key):
     call, _, found = gradients(answer, query, key)
     call.gives(torch.zeros(1, 1), atol=1e-6)
     finite = all(gradient.isfinite().all() for gradient in found)
-    call.expect(finite, True, what="whether the gradients are finite")
+    call.expect(finite, True, what=tr("whether the gradients are finite"))
 
 
 @pytest.mark.parametrize("key", [[1200.0, 500.0], [-1.0, 2.0]])
