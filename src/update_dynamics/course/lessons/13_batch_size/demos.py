@@ -10,15 +10,23 @@ from typing import Any
 import torch
 
 from update_dynamics._figures import BLUE, GREEN, GREY, ORANGE, PURPLE, new_figure
-from update_dynamics.course.notebook import demo_text, show_figure, show_note, show_table
+from update_dynamics.course.notebook import (
+    demo_labels,
+    demo_text,
+    show_figure,
+    show_note,
+    show_table,
+)
 from update_dynamics.experiment.byte_mlp import ByteMLP, byte_batches, byte_mlp
 from update_dynamics.experiment.training import flat_gradient
+from update_dynamics.locale import Translator
 
 from .sweep import best_rates, plot_rates
 
 __all__ = ["best_rates", "byte_batches", "byte_mlp", "plot_rates"]
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 COLOURS = {"AdamW": BLUE, "SGD": ORANGE}
 RULE_STYLES = {
     "same rate": (GREY, "s"),
@@ -46,7 +54,7 @@ def spread(values: Iterable[float], number_format: str = ".0f") -> str:
 
 def _batch_axis(panel: Any, sizes: Iterable[int]) -> None:
     ticks = sorted(set(sizes))
-    panel.set(xscale="log", xlabel="batch size")
+    panel.set(xscale="log", xlabel=tr.label("batch size"))
     panel.set_xticks(ticks, map(str, ticks))
     panel.set_xticks([], minor=True)
 
@@ -80,12 +88,12 @@ def plot_gradients(by_size: Mapping[int, tuple[float, float]], signal: float, no
     squares = signal + noise / sizes
     curves, dots = (squares, signal / squares), zip(*by_size.values(), strict=True)
     for panel, curve, values in zip(panels, curves, dots, strict=True):
-        panel.plot(sizes, curve, color=BLUE, label=TEXT["from_one_window"])
-        panel.plot(list(by_size), values, "o", color=ORANGE, label="measured")
-        panel.axvline(noise / signal, color=GREY, linestyle=":", label="noise scale")
+        panel.plot(sizes, curve, color=BLUE, label=LABELS["from_one_window"])
+        panel.plot(list(by_size), values, "o", color=ORANGE, label=tr.label("measured"))
+        panel.axvline(noise / signal, color=GREY, linestyle=":", label=tr.label("noise scale"))
         _batch_axis(panel, by_size)
-    panels[0].set(title=TEXT["lengths"], ylabel="mean of ‖g‖²", yscale="log")
-    panels[1].set(title=TEXT["directions"], ylabel="squared cosine with G", ylim=(0, 1))
+    panels[0].set(title=LABELS["lengths"], ylabel=tr.label("mean of ‖g‖²"), yscale="log")
+    panels[1].set(title=LABELS["directions"], ylabel=tr.label("squared cosine with G"), ylim=(0, 1))
     _legend_below(figure, panels[0], 3)
     show_figure(figure, TEXT["gradients_alt"])
 
@@ -102,19 +110,24 @@ def plot_pilots(pilots: Mapping[str, Sequence[Mapping[str, Any]]], pilot_size: i
     rows = []
     for panel, (name, runs) in zip(panels, pilots.items(), strict=True):
         raw = [n / s if s > 0 else math.nan for s, n in runs[0]["estimates"]]
-        panel.plot(range(1, len(raw) + 1), raw, ".", color=GREY, ms=4, label=TEXT["one_window"])
+        panel.plot(range(1, len(raw) + 1), raw, ".", color=GREY, ms=4, label=LABELS["one_window"])
         for seed, (run, colour) in enumerate(zip(runs, (BLUE, ORANGE, GREEN), strict=False)):
-            steps, label = range(1, len(run["scales"]) + 1), TEXT["smoothed"].format(seed=seed)
+            steps, label = range(1, len(run["scales"]) + 1), LABELS["smoothed"].format(seed=seed)
             panel.plot(steps, run["scales"], color=colour, linewidth=1.2, label=label)
-        panel.axhline(pilot_size, color="black", linestyle=":", label=TEXT["pilot_size"])
-        panel.set(title=name, xlabel="step", yscale="log", ylim=(2, 3e4))
+        panel.axhline(pilot_size, color="black", linestyle=":", label=LABELS["pilot_size"])
+        panel.set(title=name, xlabel=tr.label("step"), yscale="log", ylim=(2, 3e4))
         stages = zip(*map(early_and_late, runs), strict=True)
         rows += [
-            {"optimizer": name, "steps": label, "signal": spread((s for s, _ in stage), ".2g")}
-            | {"noise": spread(n for _, n in stage), "noise scale": spread(n / s for s, n in stage)}
+            {
+                tr("optimizer"): name,
+                tr("steps"): label,
+                tr("signal"): spread((s for s, _ in stage), ".2g"),
+                tr("noise"): spread(n for _, n in stage),
+                tr("noise scale"): spread(n / s for s, n in stage),
+            }
             for label, stage in zip(TEXT["quarters"], stages, strict=True)
         ]
-    panels[0].set_ylabel("noise scale (targets)")
+    panels[0].set_ylabel(tr.label("noise scale (targets)"))
     _legend_below(figure, panels[0], 3)
     show_figure(figure, TEXT["pilots_alt"])
     show_table(rows)
@@ -133,25 +146,29 @@ def plot_forecast(
     for name, colour in COLOURS.items():
         real, forecast = (torch.tensor([t[name, b] for b in sizes]) for t in (steps, forecasts))
         for panel, factor in ((waits, torch.ones(len(sizes))), (costs, torch.tensor(sizes))):
-            label = TEXT["forecast"].format(name=name)
+            label = LABELS["forecast"].format(name=name)
             panel.plot(sizes, factor * forecast.median(1).values, color=colour, label=label)
             low, high = (factor * edge for edge in forecast.aminmax(dim=1))
             panel.fill_between(sizes, low, high, color=colour, alpha=0.2, linewidth=0)
             dots = panel.plot(sizes, factor[:, None] * real, "o", color=colour, mfc="none")
-            dots[0].set_label(TEXT["measured"].format(name=name))
+            dots[0].set_label(LABELS["measured"].format(name=name))
     first, third = (statistics.median(steps["AdamW", size]) for size in (sizes[0], sizes[2]))
     line = [first, third, third**2 / first]
-    waits.plot(sizes[::2], line, "--", color=GREY, zorder=1, label=TEXT["straight_line"])
-    waits.set(title=TEXT["waits"], ylabel="steps to the goal", yscale="log")
-    costs.set(title=TEXT["costs"], ylabel="targets to the goal", yscale="log")
+    waits.plot(sizes[::2], line, "--", color=GREY, zorder=1, label=LABELS["straight_line"])
+    waits.set(title=LABELS["waits"], ylabel=tr.label("steps to the goal"), yscale="log")
+    costs.set(title=LABELS["costs"], ylabel=tr.label("targets to the goal"), yscale="log")
     for panel in (waits, costs):
         _batch_axis(panel, sizes)
     _legend_below(figure, waits, 3)
     show_figure(figure, TEXT["forecast_alt"])
     show_table(
-        {"optimizer": name, "batch size": size, "forecast steps": spread(forecasts[name, size])}
-        | {"measured steps": spread(steps[name, size])}
-        | {"measured targets": spread(size * count for count in steps[name, size])}
+        {
+            tr("optimizer"): name,
+            tr("batch size"): size,
+            tr("forecast steps"): spread(forecasts[name, size]),
+            tr("measured steps"): spread(steps[name, size]),
+            tr("measured targets"): spread(size * count for count in steps[name, size]),
+        }
         for name in COLOURS
         for size in sizes
     )
@@ -161,10 +178,12 @@ def show_fits(
     fits: Mapping[tuple[str, float], Mapping[str, Sequence[tuple[float, float]]]], first_column: str
 ) -> None:
     show_table(
-        {first_column: name, "goal": f"{goal:.1f}"}
+        {first_column: name, tr("goal"): f"{goal:.1f}"}
         | {
-            f"{quantity}, {source}": spread(fit[index] for fit in by_seed)
-            for index, quantity in enumerate(("fewest steps", "knee"))
+            tr("{quantity}, {source}", quantity=quantity, source=tr(source)): spread(
+                fit[index] for fit in by_seed
+            )
+            for index, quantity in enumerate((tr("fewest steps"), tr("knee")))
             for source, by_seed in sources.items()
         }
         for (name, goal), sources in fits.items()
@@ -181,14 +200,16 @@ def plot_rules(
         colour, marker = RULE_STYLES[rule]
         values = torch.tensor(list(by_size.values())).nan_to_num(nan=math.inf, posinf=math.inf)
         shown, panel = values.clamp(max=HIGHEST_LOSS_SHOWN), panels[name]
-        panel.plot(list(by_size), shown.median(1).values, marker=marker, color=colour, label=rule)
+        medians = shown.median(1).values
+        panel.plot(list(by_size), medians, marker=marker, color=colour, label=tr.label(rule))
         panel.vlines(list(by_size), *shown.aminmax(dim=1), color=colour)
-        panel.set(title=name, ylabel="held-out loss")
+        panel.set(title=name, ylabel=tr.label("held-out loss"))
         _batch_axis(panel, by_size)
         cells = (spread(row, ".3g") for row in values.tolist())
-        headings = (f"batch {size}" for size in by_size)
-        rows.append({"optimizer": name, "rule": rule} | dict(zip(headings, cells, strict=True)))
-    figure.suptitle(TEXT["rules"].format(budget=budget))
+        headings = (tr("batch {size}", size=size) for size in by_size)
+        row = {tr("optimizer"): name, tr("rule"): rule}
+        rows.append(row | dict(zip(headings, cells, strict=True)))
+    figure.suptitle(LABELS["rules"].format(budget=budget))
     _legend_below(figure, axes[0], 4)
     show_figure(figure, TEXT["rules_alt"])
     every_loss = (loss for line in losses.values() for row in line.values() for loss in row)

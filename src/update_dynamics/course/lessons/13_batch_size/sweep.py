@@ -8,9 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from update_dynamics._figures import BLUE, GREY, ORANGE, RED, new_figure
-from update_dynamics.course.notebook import demo_text, show_figure, show_note, show_table
+from update_dynamics.course.notebook import (
+    demo_labels,
+    demo_text,
+    show_figure,
+    show_note,
+    show_table,
+)
+from update_dynamics.locale import Translator
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 STORED = Path(__file__).with_name("rate_sweep.json")
 RULE_POWERS = {"AdamW": 0.5, "SGD": 1.0}
 NEARLY_BEST = 1.25
@@ -57,20 +65,20 @@ def plot_rates(knees: Mapping[str, Sequence[float]]) -> None:
         good = {size: nearly_best_rates(name, size) for size in best}
         tried = [(size, lr) for size, by_rate in mean_steps()[name].items() for lr in by_rate]
         nearly = [(size, lr) for size in good for lr in good[size]]
-        labels = TEXT["rate_labels"]
+        labels = LABELS["rate_labels"]
         panel.plot(*zip(*tried, strict=True), "o", color=GREY, mfc="none", ms=5, label=labels[0])
         panel.plot(*zip(*nearly, strict=True), "o", color=BLUE, ms=5, label=labels[1])
         panel.plot(list(best), list(best.values()), "*", color=RED, ms=12, label=labels[2])
         panel.plot(list(rule), list(rule.values()), "--", color=GREY, label=labels[3])
         panel.plot(list(law), list(law.values()), color=ORANGE, zorder=1, label=labels[4])
-        panel.set(title=TEXT["rate_titles"][name], xscale="log", yscale="log")
-        panel.set(xlabel="batch size", ylabel="learning rate")
+        panel.set(title=LABELS["rate_titles"][name], xscale="log", yscale="log")
+        panel.set(xlabel=tr.label("batch size"), ylabel=tr.label("learning rate"))
         panel.set_xticks(list(best), map(str, best))
         panel.set_xticks([], minor=True)
         rows += [
-            {"optimizer": name, "batch size": size, "plain rule": rule[size]}
-            | {"with the knee": law[size], "best rate": best[size]}
-            | {"nearly as good": ", ".join(f"{lr:g}" for lr in good[size] if lr != best[size])}
+            {tr("optimizer"): name, tr("batch size"): size, tr("plain rule"): rule[size]}
+            | {tr("with the knee"): law[size], tr("best rate"): best[size]}
+            | {tr("nearly as good"): ", ".join(f"{lr:g}" for lr in good[size] if lr != best[size])}
             for size in best
         ]
     handles = panels[0].get_legend_handles_labels()

@@ -3,7 +3,9 @@ import math
 import pytest
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
 
+tr = Translator(__file__)
 SGD = {"lr": 0.1, "weight_decay": 0.01}
 ADAMW = {"lr": 0.001, "betas": (0.9, 0.99), "eps": 1e-8, "weight_decay": 0.1}
 
@@ -71,10 +73,10 @@ def test_random(answer, rng, size):
     def over_480_targets(settings, batch_size):
         steps, root_v = 480 / batch_size, 1 / math.sqrt(batch_size)
         return {
-            "distance along the gradient": steps * settings["lr"] / root_v,
-            "share of m and v that is left": [beta**steps for beta in settings["betas"]],
-            "eps over the root of v": settings["eps"] / root_v,
-            "decay": steps * settings["lr"] * settings["weight_decay"],
+            tr("distance along the gradient"): steps * settings["lr"] / root_v,
+            tr("share of m and v that is left"): [beta**steps for beta in settings["betas"]],
+            tr("eps over the root of v"): settings["eps"] / root_v,
+            tr("decay"): steps * settings["lr"] * settings["weight_decay"],
         }
 
     call = Call(answer, "AdamW", old, size / 60)

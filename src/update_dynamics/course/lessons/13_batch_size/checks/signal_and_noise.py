@@ -4,6 +4,9 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call, expect
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 
 def tensors(*parts, dtype=torch.float32):
@@ -95,8 +98,11 @@ def test_right_on_average(answer, counts):
         parts = [piece.mean(0) for piece in torch.stack(targets).split(counts)]
         estimates.append([float(value) for value in Call(answer, parts, counts).value])
     means = torch.tensor(estimates).mean(0).tolist()
-    given = f"every batch with counts {counts}, if each target's gradient is (3, 1) or (1, 3)"
-    expect(means, [8.0, 2.0], given=given, what="the mean of the results", rtol=1e-3)
+    given = tr(
+        "every batch with counts {counts}, if each target's gradient is (3, 1) or (1, 3)",
+        counts=counts,
+    )
+    expect(means, [8.0, 2.0], given=given, what=tr("the mean of the results"), rtol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(6,), (2, 3)])
