@@ -5,8 +5,10 @@ HOSTED_PYTHON names the interpreter of a replica, such as one made from .ci/cola
 
 import json
 import os
+import re
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from support.submissions import save
 
 from update_dynamics.course.authoring.rendering import render
 from update_dynamics.course.catalog import load_course
+from update_dynamics.locale import LANGUAGES
 
 pytestmark = pytest.mark.hosted
 
@@ -42,7 +45,7 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def packages_before():
-    pip("uninstall", "--yes", "update-dynamics")
+    pip("uninstall", "--yes", "update-dynamics", "mpl-font")
     return set(pip("freeze").splitlines())
 
 
@@ -67,6 +70,12 @@ def test_lesson_06_goes_from_a_wrong_answer_to_a_pass(run):
     assert text.count(": passed\n") == len(COURSE.lesson("06").exercises)
     assert len(figures(notebook)) >= 5
     assert all(figure.metadata["image/png"]["alt"] for figure in figures(notebook))
+
+
+def test_a_chinese_notebook_installs_its_font_and_speaks_chinese(run):
+    text = output_text(run(render(COURSE.lesson("06"), worked=True, language="zh")))
+    assert text.count("：通过\n") == len(COURSE.lesson("06").exercises)
+    assert not re.search("没有找到中文字体|[Gg]lyph", text)
 
 
 @pytest.mark.parametrize("edition", ["current", "released"])
@@ -97,11 +106,13 @@ def test_lesson_00_shows_the_progress_and_explains_a_misuse(run, tmp_path):
 
 @pytest.mark.parametrize(
     ("edition", "lesson_id"),
-    [*(("current", name) for name in COURSE.lessons), *(("released", n) for n in RELEASED_IDS)],
+    [*product(LANGUAGES, COURSE.lessons), *product(["released"], RELEASED_IDS)],
 )
 def test_every_notebook_runs_to_its_end(run, edition, lesson_id):
-    is_current = edition == "current"
-    notebook = render(COURSE.lessons[lesson_id], worked=True) if is_current else released(lesson_id)
+    if edition == "released":
+        notebook = released(lesson_id)
+    else:
+        notebook = render(COURSE.lessons[lesson_id], worked=True, language=edition)
     text = output_text(run(notebook))
-    assert figures(notebook) and ": passed\n" in text
-    assert "This cell needs" not in text and "not right yet" not in text
+    assert figures(notebook) and ("：通过\n" if edition == "zh" else ": passed\n") in text
+    assert not re.search("This cell needs|not right yet|这个单元格要|尚不正确|[Gg]lyph", text)

@@ -44,3 +44,6 @@ def test_the_wheel_is_complete_and_runs_the_demo(tmp_path):
     for lesson in load_course().lessons.values():
         written = tmp_path / "course" / f"{lesson.id}.ipynb"
         assert written.read_text("utf-8") == notebook_text(lesson)
+    python("-m", "update_dynamics", "start", "zh", "--lang", "zh", "--no-launch", **away)
+    for written in (tmp_path / "zh").glob("*.ipynb"):
+        assert written.read_bytes() == (ROOT / "notebooks/zh" / written.name).read_bytes()

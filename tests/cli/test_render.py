@@ -47,6 +47,23 @@ def test_own_lessons_are_graded_with_their_own_points_and_keep_their_solutions(f
     assert [SECRET in page.read_text("utf-8") for page in pages] == [False, False, True, False]
 
 
+@pytest.mark.parametrize("has_public_checks", [True, False])
+def test_an_own_lesson_needs_no_catalogue_to_be_marked_in_chinese(folder, has_public_checks):
+    for path in [] if has_public_checks else folder.glob("lessons/*/checks/*.py"):
+        path.write_text(
+            path.read_text("utf-8").replace("mark.public", "mark.parametrize((), [()])")
+        )
+    invoke("render --out class --lang zh")
+    handout = (folder / f"class/{OWN}.ipynb").read_text("utf-8")
+    assert "把下一行换成你的代码" in handout
+    assert ("update_dynamics.course" in handout) == has_public_checks
+
+    done = run_command("grade", "class", "--out", "out", "--lessons-dir", "lessons")
+    (row,) = rows_in(folder / "out").values()
+    assert {result["status"] for result in row["exercises"].values()} == {"not_started"}, done
+    assert "未开始" in next(folder.glob("out/feedback/*")).read_text("utf-8")
+
+
 def test_a_changed_notebook_is_replaced_only_on_request(folder):
     path = save(folder / f"out/{OWN}.ipynb", "my work")
     with pytest.raises(UserError, match="--force"):

@@ -57,7 +57,7 @@ def _in_notebook(lesson: Lesson) -> Found:
                 is_contract = cell.role == "exercise" and passage.kind == "docstring"
                 yield passage.text, f"contract: {cell.exercise}" if is_contract else passage.kind
         if cell.role in ("demo", "parameters"):
-            yield from ((text, "data") for text in labels(cell.source))
+            yield from ((text, "data") for text, _ in labels(cell.source))
 
 
 def _in_code(path: Path) -> Found:

@@ -17,5 +17,10 @@ def say(key: str, **values: object) -> str:
     return tr(english(key)).format(**values)
 
 
+def run_on(first: str, second: str) -> str:
+    """Two sentences in a row, either of which may be empty. Chinese puts no space between them."""
+    return say("two_sentences", first=first, second=second).strip()
+
+
 def english(key: str) -> str:
     return str(_MESSAGES[key])

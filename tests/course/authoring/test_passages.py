@@ -2,7 +2,13 @@ import ast
 
 import pytest
 
-from update_dynamics.course.authoring.passages import code_passages, labels, paragraphs, rewrite
+from update_dynamics.course.authoring.passages import (
+    code_passages,
+    labels,
+    paragraphs,
+    rewrite,
+    with_glosses,
+)
 
 CODE = '''\
 η = {"held-out loss": 1.5}  # Greek comes first.
@@ -31,7 +37,13 @@ def test_only_what_a_reader_needs_is_a_passage():
     assert texts("none") == always
     assert texts("printed") == always + printed
     assert "Look again." in texts("sentences")
-    assert labels(CODE) == ["held-out loss", "note", "Look again."]
+    assert labels(CODE) == [("held-out loss", 1), ("note", 12), ("Look again.", 12)]
+
+
+def test_a_long_label_stays_in_the_code_and_gets_a_gloss():
+    source = 'rows = {\n    "loss": 1,\n    "tokens that count": "what it reads",\n}'
+    table = {"loss": "损失", "tokens that count": "有效的 token", "what it reads": "what it reads"}
+    assert with_glosses(source, table) == source.replace('reads",', 'reads",  # 有效的 token')
 
 
 @pytest.mark.parametrize("words", ["中文", '说 "引号" 好', "反斜杠 \\n 和 'x' 好", "两\n行"])

@@ -8,7 +8,7 @@ from ...locale import ENGLISH, LANGUAGES, translations, using_language
 from ..catalog import Exercise, Lesson
 from ..messages import english, say
 from .cells import Cell, check_cell
-from .passages import Passage, Strings, code_passages, paragraphs, rewrite
+from .passages import Passage, Strings, code_passages, paragraphs, rewrite, with_glosses
 
 _SETS_LANGUAGE = re.compile(r"""^set_language\((["'])(\w+)\1\).*\n?""", re.MULTILINE)
 _IMPORT = "from update_dynamics.course import set_language"
@@ -87,6 +87,7 @@ def cells_in(lesson: Lesson, language: str) -> tuple[Cell, ...]:
             with using_language(language):
                 return replace(cell, source=check_cell(cell.exercise))
         source = reword(cell.role, cell.source, table)
+        source = with_glosses(source, table) if cell.role == "demo" else source
         return replace(cell, source=source, solution=reword("solution", cell.solution, table))
 
     return tuple(map(translated, lesson.cells))

@@ -1,7 +1,7 @@
 """The Markdown that links the built-in lessons to one another."""
 
 from ..catalog import Lesson, load_course
-from ..messages import say
+from ..messages import run_on, say
 from .hosting import Hosting
 
 MAP_PLACEHOLDER = "<!-- course map -->"
@@ -21,22 +21,19 @@ def course_map(hosting: Hosting) -> str:
 
 def opening(lesson: Lesson, hosting: Hosting) -> str:
     links = hosting.links(lesson.id)
-    return f"{say('open_in', links=links)} {say('restart')}" if links else say("restart")
+    return run_on(say("open_in", links=links) if links else "", say("restart"))
 
 
 def closing(lesson: Lesson, hosting: Hosting) -> str:
     lessons = list(load_course().lessons.values())
     following = lessons[lessons.index(lesson) + 1 :]
-    sentences = [
+    onward = (
         say("next_lesson", link=_link(following[0], following[0].translated_title, hosting))
         if following
         else say("last_lesson")
-    ]
-    if lesson != lessons[0]:
-        sentences.append(
-            say("back_to_map", link=_link(lessons[0], lessons[0].translated_title, hosting))
-        )
-    return "---\n\n" + " ".join(sentences)
+    )
+    back = say("back_to_map", link=_link(lessons[0], lessons[0].translated_title, hosting))
+    return "---\n\n" + run_on(onward, back if lesson != lessons[0] else "")
 
 
 def _link(lesson: Lesson, text: str, hosting: Hosting) -> str:

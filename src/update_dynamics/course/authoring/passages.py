@@ -6,6 +6,7 @@ import io
 import json
 import re
 import tokenize
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -19,6 +20,7 @@ Strings = Literal["none", "printed", "sentences"]
 
 _PARAGRAPH = re.compile(r"```.*?```|\S.*?(?=\n\s*\n|\s*\Z)", re.DOTALL)
 _WORD = re.compile(r"[A-Za-z]{2}|[^\x00-\u2dff]")
+_IDENTIFIER = re.compile(r"\S*[_./]\w+")
 _NOT_WORDS = re.compile(r"<!--.*?-->|\{[^{}]*\}", re.DOTALL)
 _CODE_IN_A_COMMENT = re.compile(rf"{GIVEN_MARK}$|# (@param|[\w.]+\(.*\)$)")
 
@@ -93,15 +95,27 @@ def code_passages(source: str, strings: Strings) -> list[Passage]:
     return [item for item in found if has_words(item.text)]
 
 
-def labels(source: str) -> list[str]:
-    """The strings that stay in the code, as data, and may end up in a table or a figure."""
+def labels(source: str) -> list[tuple[str, int]]:
+    """The strings that stay in the code, as data, and may be shown; each with its last line."""
     found = [
-        str(node.value)
+        (str(node.value), node.end_lineno or 1)
         for node, parents in _literals(ast.parse(source))
         if isinstance(node, ast.Constant)
         and not (_is_docstring(parents) or _is_printed(parents) or _is_never_shown(parents[-1]))
     ]
-    return [text for text in found if has_words(text) and not re.fullmatch(r"\S*[_./]\w+", text)]
+    return [item for item in found if has_words(item[0]) and not _IDENTIFIER.fullmatch(item[0])]
+
+
+def with_glosses(source: str, table: dict[str, str]) -> str:
+    """`source` with the translation of each label of three words or more in a comment beside it."""
+    lines = source.split("\n")
+    glosses: dict[int, list[str]] = defaultdict(list)
+    for text, line in labels(source):
+        if len(re.findall("[A-Za-z']{2,}", text)) >= 3 and table.get(text, text) != text:
+            glosses[line].append(" ".join(table[text].split()))
+    for line, texts in glosses.items():
+        lines[line - 1] += "  # " + " | ".join(texts)
+    return "\n".join(lines)
 
 
 def _literals(

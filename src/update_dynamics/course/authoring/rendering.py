@@ -97,9 +97,13 @@ def cells_for_learners(lesson: Lesson, hosting: Hosting, language: str) -> list[
         return edition(ENGLISH)
     pairs = zip(edition(language), edition(ENGLISH), strict=True)
     cells = [replace(cell, id=original.id) for cell, original in pairs]
+    if not any(cell.role == "install" for cell in cells):
+        return (
+            cells  # This handout runs without the package, so only its metadata has the language.
+        )
     # In the set-up cell, which is the one that a learner runs again after a restart.
-    for at in [at for at, cell in enumerate(cells) if cell.role in ("setup", "install")][-1:]:
-        cells[at] = replace(cells[at], source=with_language_lines(cells[at].source, language))
+    at = max(at for at, cell in enumerate(cells) if cell.role in ("setup", "install"))
+    cells[at] = replace(cells[at], source=with_language_lines(cells[at].source, language))
     return cells
 
 

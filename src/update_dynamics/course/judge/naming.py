@@ -5,7 +5,7 @@ from typing import Any
 
 from ..authoring.variants import Answer, mistakes
 from ..catalog import Exercise
-from ..messages import say
+from ..messages import run_on, say
 from .expectations import WORDED_FREELY
 from .explanations import as_failure
 from .inspection import returns_only_none
@@ -56,7 +56,7 @@ def name_mistake(
         text = say("mistake", name=name, explanation=exercise.mistake_text(name))
         return Cause(name, text, is_known=True)
     if slip := recognise_slip(exercise, answer, [as_failure(outcome) for outcome in failed]):
-        explanation = f"{exercise.mistake_text(slip.name)} {slip.detail}".strip()
+        explanation = run_on(exercise.mistake_text(slip.name), slip.detail)
         return Cause(slip.name, say("slip", name=slip.name, explanation=explanation), False)
     return None
 
