@@ -8,7 +8,8 @@ from torch import Tensor
 
 from update_dynamics import equilibrium_update_ratio
 from update_dynamics._figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, new_figure
-from update_dynamics.course.notebook import demo, demo_text, show_figure, show_table
+from update_dynamics.course.notebook import demo, demo_labels, demo_text, show_figure, show_table
+from update_dynamics.locale import Translator
 
 from .runs import (
     History,
@@ -38,8 +39,8 @@ __all__ = [
     "spread",
 ]
 
-TEXT = demo_text(__file__)
-LABELS, COLUMNS = TEXT["labels"], TEXT["columns"]
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 COLOURS = (BLUE, ORANGE, GREEN)
 PREDICTED = {"linestyle": "--", "color": "black", "linewidth": 1.1}
 HIDDEN, OUTPUT = "hidden.weight", "lm_head.weight"
@@ -49,8 +50,12 @@ NEIGHBOURS = 10  # One update's size is noisy, so tables average it with this ma
 Row = Mapping[str, Any]
 
 
+def _label(key: str) -> str:
+    return LABELS["labels"][key]
+
+
 def _table(rows: Iterable[Row], number_format: str = ".3g") -> None:
-    headed = ({COLUMNS[key]: value for key, value in row.items()} for row in rows)
+    headed = ({TEXT["columns"][key]: value for key, value in row.items()} for row in rows)
     show_table(headed, number_format=number_format)
 
 
@@ -67,14 +72,14 @@ def _band(axes: Any, runs: Sequence[Tensor], colour: str, label: str, x: Any = N
 
 
 def _predict(axes: Any, values: Any) -> None:
-    axes.plot(range(1, len(values) + 1), values, label=LABELS["predicted"], **PREDICTED)
+    axes.plot(range(1, len(values) + 1), values, label=_label("predicted"), **PREDICTED)
 
 
 def _entries(axes: Any) -> tuple[list[Any], list[str]]:
     """A legend's handles and labels: each label once, and the prediction last."""
     handles, labels = axes.get_legend_handles_labels()
     by_label = dict(zip(labels, handles, strict=True))
-    order = sorted(by_label, key=lambda label: label == LABELS["predicted"])
+    order = sorted(by_label, key=lambda label: label == _label("predicted"))
     return [by_label[label] for label in order], order
 
 
@@ -93,23 +98,25 @@ def plot_update_rms(
     rows: list[Row] = []
 
     def compare(
-        axes: Any, label: str, runs: Sequence[History], lr: float, colour: str, *settings: float
+        axes: Any, name: tuple, runs: Sequence[History], lr: float, colour: str, *settings: float
     ) -> None:
+        key, *values = name
+        label, cell = (text["labels"][key].format(*values) for text in (LABELS, TEXT))
         curve = [adam_update_rms(step, *settings) for step in range(1, len(runs[0]) + 1)]
         _band(axes, [series(run, "update") / lr for run in runs], colour, label)
         _predict(axes, curve)
         found = spread(late(run, "update") / lr for run in runs)
         measured = str(found) if axes is right else f"{found.median:.3g}"
-        rows.append({"gradients": label, "predicted_rms": curve[-1], "measured": measured})
+        rows.append({"gradients": cell, "predicted_rms": curve[-1], "measured": measured})
 
     for (settings, history), colour in zip(made_up.items(), COLOURS, strict=False):
-        compare(left, LABELS["made_up"].format(*settings), [history], 1.0, colour, *settings)
+        compare(left, ("made_up", *settings), [history], 1.0, colour, *settings)
     for (run, histories), colour in zip(puzzle.items(), (PURPLE, RED), strict=False):
-        compare(right, LABELS["run"].format(run, rates[run]), histories, rates[run], colour)
-    for axes, title in zip((left, right), TEXT["update_rms"], strict=True):
-        axes.set(title=title, xscale="log", xlabel=LABELS["update_number"], ylim=(0, 1.05))
+        compare(right, ("run", run, rates[run]), histories, rates[run], colour)
+    for axes, title in zip((left, right), LABELS["update_rms"], strict=True):
+        axes.set(title=title, xscale="log", xlabel=_label("update_number"), ylim=(0, 1.05))
         axes.legend(*_entries(axes), loc="upper center", bbox_to_anchor=(0.5, -0.2), frameon=False)
-    left.set_ylabel(LABELS["update_over_rate"])
+    left.set_ylabel(_label("update_over_rate"))
     show_figure(figure, TEXT["update_rms_alt"])
     _table(rows)
 
@@ -117,11 +124,11 @@ def plot_update_rms(
 def plot_walks(walks: Mapping[tuple[float, float], tuple[History, History]]) -> None:
     """For each rate and decay, the forecast and the run."""
     figure, panels = new_figure(1, 2, height=3.8)
-    for axes, key, title in zip(panels, ("weight", "ratio"), TEXT["walks"], strict=True):
+    for axes, key, title in zip(panels, ("weight", "ratio"), LABELS["walks"], strict=True):
         for (settings, (forecast, run)), colour in zip(walks.items(), COLOURS, strict=False):
-            _band(axes, [series(run, key)], colour, LABELS["walk"].format(*settings))
+            _band(axes, [series(run, key)], colour, _label("walk").format(*settings))
             _predict(axes, series(forecast, key))
-        axes.set(title=title, xlabel=LABELS["update_number"], ylabel=LABELS[key])
+        axes.set(title=title, xlabel=_label("update_number"), ylabel=_label(key))
     panels[0].set_ylim(0)
     panels[1].set_yscale("log")
     _legend_below(figure, panels[0])
@@ -144,7 +151,7 @@ def show_outcomes(*groups: Sequence[Mapping[str, float]]) -> None:
 
 def plot_layers(forecast: History, plain: Sequence[History], normalised: Sequence[History]) -> None:
     names = [*block_matrices(plain[0]), OUTPUT]
-    short = [name.split(".")[-2].removesuffix("_proj") for name in names[:-1]] + [LABELS["output"]]
+    short = [name.split(".")[-2].removesuffix("_proj") for name in names[:-1]]
     models = {"plain": plain, "normalised": normalised}
     figure, panels = new_figure(1, 3, width=10, height=3.8, sharey=True)
     for axes, key in zip(panels, ("update", "weight", "ratio"), strict=True):
@@ -152,19 +159,19 @@ def plot_layers(forecast: History, plain: Sequence[History], normalised: Sequenc
             places = torch.arange(len(names)) + 0.15 * shift
             for run in runs:
                 errors = [late(run, key, name) / late(forecast, key) for name in names]
-                axes.plot(places, errors, "o", color=colour, markersize=4, label=LABELS[model])
-        axes.axhline(1, label=LABELS["predicted"], **PREDICTED)
-        axes.set(title=LABELS[key], yscale="log", xlabel=LABELS["matrix"])
-        axes.set_xticks(range(len(names)), short, rotation=45)
+                axes.plot(places, errors, "o", color=colour, markersize=4, label=_label(model))
+        axes.axhline(1, label=_label("predicted"), **PREDICTED)
+        axes.set(title=_label(key), yscale="log", xlabel=_label("matrix"))
+        axes.set_xticks(range(len(names)), [*short, _label("output")], rotation=45)
     panels[0].set_yticks([0.25, 0.5, 1, 2, 4], ["1/4", "1/2", "1", "2", "4"])
     panels[0].minorticks_off()
-    panels[0].set_ylabel(LABELS["error"])
+    panels[0].set_ylabel(_label("error"))
     _legend_below(figure, panels[0])
     show_figure(figure, TEXT["layers_alt"])
     _table(
         {"matrix": label, "predicted_ratio": late(forecast, "ratio")}
         | {key: spread(late(run, "ratio", name) for run in runs) for key, runs in models.items()}
-        for name, label in zip(names, short, strict=True)
+        for name, label in zip(names, [*short, TEXT["labels"]["output"]], strict=True)
     )
 
 
@@ -177,15 +184,15 @@ def plot_spikes(spikes: Sequence[Row]) -> None:
         for axes, key, limit in zip(panels, ("rms", "largest"), ("huge", "limit"), strict=True):
             sizes = [torch.tensor([row[key] for row in run]) for run in runs]
             _band(axes, sizes, colour, f"β₂ = {beta2}", factors)
-            axes.axhline(max(row[limit] for row in rows), label=LABELS["predicted"], **PREDICTED)
+            axes.axhline(max(row[limit] for row in rows), label=_label("predicted"), **PREDICTED)
         shares = (max(row["share of limit"] for row in run) for run in runs)
         table.append(
             {"beta2": beta2, "predicted_huge": rows[0]["huge"]}
             | {"measured": spread(run[-1]["rms"] for run in runs), "share": spread(shares)}
         )
-    for axes, title in zip(panels, TEXT["spikes"], strict=True):
-        axes.set(title=title, xscale="log", xlabel=LABELS["factor"])
-    panels[0].set(ylabel=LABELS["step_over_rate"], ylim=(0, None))
+    for axes, title in zip(panels, LABELS["spikes"], strict=True):
+        axes.set(title=title, xscale="log", xlabel=_label("factor"))
+    panels[0].set(ylabel=_label("step_over_rate"), ylim=(0, None))
     _legend_below(figure, panels[0])
     show_figure(figure, TEXT["spikes_alt"])
     _table(table)
@@ -211,9 +218,9 @@ def plot_aftermaths(aftermaths: Sequence[Row]) -> None:
             | {"measured": spread(waits) if len(waits) == len(runs) else unfinished}
             | {key: spread(run[key] for run in runs) for key in ("loss before", "loss after")}
         )
-    axes.axhline(RECOVERED, color=GREY, linestyle=":", label=LABELS["recovered"])
-    axes.set(title=TEXT["aftermath"], yscale="log")
-    axes.set(xlabel=LABELS["since_spike"], ylabel=LABELS["over_usual"])
+    axes.axhline(RECOVERED, color=GREY, linestyle=":", label=_label("recovered"))
+    axes.set(title=LABELS["aftermath"], yscale="log")
+    axes.set(xlabel=_label("since_spike"), ylabel=_label("over_usual"))
     axes.set_yticks([0.25, 0.5, 1, 2, 4], ["1/4", "1/2", "1", "2", "4"])
     axes.minorticks_off()
     axes.legend()
@@ -235,11 +242,13 @@ def plot_schedules(
         lrs, forecast = forecasts[name][0], series(forecasts[name][1], "ratio")
         ratios = [series(run["history"], "ratio", HIDDEN) for run in runs]
         settled = torch.tensor([equilibrium_update_ratio(lr, weight_decay) for lr in lrs])
-        rates.plot(range(1, len(lrs) + 1), lrs, color=colour, label=name)
-        _band(axes, ratios, colour, name)
+        rates.plot(range(1, len(lrs) + 1), lrs, color=colour, label=tr.label(name))
+        _band(axes, ratios, colour, tr.label(name))
         _predict(axes, forecast)
-        axes.plot(range(1, len(lrs) + 1), settled, ":", color=RED, label=LABELS["equilibrium"])
-        axes.set(title=name, xlabel=LABELS["update_number"], ylabel=LABELS["hidden_ratio"])
+        axes.plot(range(1, len(lrs) + 1), settled, ":", color=RED, label=_label("equilibrium"))
+        axes.set(
+            title=tr.label(name), xlabel=_label("update_number"), ylabel=_label("hidden_ratio")
+        )
         for update in (100, 600, 760):
             near = slice(update - 1 - NEIGHBOURS, update + NEIGHBOURS)
             table.append(
@@ -247,7 +256,7 @@ def plot_schedules(
                 | {"equilibrium": settled[near].mean(), "forecast": forecast[near].mean()}
                 | {"measured_ratio": spread(ratio[near].mean() for ratio in ratios)}
             )
-    rates.set(title=TEXT["schedules"], xlabel=LABELS["update_number"], ylabel="η")
+    rates.set(title=LABELS["schedules"], xlabel=_label("update_number"), ylabel="η")
     rates.legend(loc="lower left", bbox_to_anchor=(0.08, 0))
     handles, labels = _entries(panels[0])
     figure.legend(handles[1:], labels[1:], loc="outside lower center", ncols=2, frameon=False)

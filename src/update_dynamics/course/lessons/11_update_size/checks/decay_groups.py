@@ -3,6 +3,9 @@ import torch
 from torch import nn
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
+
+tr = Translator(__file__)
 
 
 class Gain(nn.Module):
@@ -28,21 +31,27 @@ class Grouped(Call):
     @property
     def given(self):
         layers = (f"{name} = {' '.join(repr(m).split())}" for name, m in self.model.items())
-        return f"weight_decay={self.args[1]} and a model with {'; '.join(layers)}{self.note}"
+        return tr(
+            "weight_decay={decay} and a model with {layers}",
+            decay=self.args[1],
+            layers=tr("; ").join(filter(None, [*layers, self.note])),
+        )
 
     def group(self, index):
-        self.gives_a(list).expect(len(self.value), 2, what="the number of groups")
+        self.gives_a(list).expect(len(self.value), 2, what=tr("the number of groups"))
         group = self.gives_a(dict, part=index).value[index]
         missing = [key for key in ("params", "weight_decay") if key not in group]
-        self.expect(missing, [], what=f"the keys that result[{index}] lacks")
+        self.expect(missing, [], what=tr("the keys that result[{index}] lacks", index=index))
         return group
 
     def splits(self, decayed, exempt):
         for index, expected in enumerate((decayed, exempt)):
-            stranger = "something that is not one of the model's parameters"
+            stranger = tr("something that is not one of the model's parameters")
             found = sorted(self.names.get(id(p), stranger) for p in self.group(index)["params"])
             self.expect(
-                found, sorted(expected.split()), what=f"what result[{index}]['params'] holds"
+                found,
+                sorted(expected.split()),
+                what=tr("what result[{index}]['params'] holds", index=index),
             )
 
 
@@ -59,9 +68,9 @@ def test_weight_and_bias(answer, outputs):
 def test_settings(answer, weight_decay):
     call = Grouped(answer, {"layer": nn.Linear(4, 9)}, weight_decay)
     found = [call.group(index)["weight_decay"] for index in (0, 1)]
-    call.expect(found, [weight_decay, 0.0], what="the two groups' weight_decay")
+    call.expect(found, [weight_decay, 0.0], what=tr("the two groups' weight_decay"))
     are_lists = all(isinstance(call.group(index)["params"], list) for index in (0, 1))
-    call.expect(are_lists, True, what="whether both groups' params are lists")
+    call.expect(are_lists, True, what=tr("whether both groups' params are lists"))
 
 
 @pytest.mark.parametrize(("name", "kind"), [("norm", "torch"), ("ln_f", "torch"), ("norm", "own")])
@@ -100,26 +109,26 @@ def test_tied_embedding(answer, first, second):
     layers = {"embed": nn.Embedding(9, 4), "head": linear()}
     layers["head"].weight = layers["embed"].weight
     ordered = {first: layers[first], second: layers[second], "norm": nn.RMSNorm(4)}
-    call = Grouped(answer, ordered, note="; head.weight is embed.weight")
+    call = Grouped(answer, ordered, note=tr("head.weight is embed.weight"))
     call.splits(f"{first}.weight", "norm.weight")
 
 
 def test_tied_to_another_kind(answer):
     embed = nn.Embedding(9, 4)
     layers = {"embed": embed, "head": nn.ParameterDict({"weight": embed.weight})}
-    Grouped(answer, layers, note="; head.weight is embed.weight").splits("embed.weight", "")
+    Grouped(answer, layers, note=tr("head.weight is embed.weight")).splits("embed.weight", "")
 
 
 def test_two_embeddings_share_a_table(answer):
     layers = {"embed_a": nn.Embedding(9, 4), "embed_b": nn.Embedding(9, 4), "head": linear()}
     layers["embed_b"].weight = layers["embed_a"].weight
-    call = Grouped(answer, layers, note="; embed_b.weight is embed_a.weight")
+    call = Grouped(answer, layers, note=tr("embed_b.weight is embed_a.weight"))
     call.splits("head.weight", "embed_a.weight")
 
 
 def test_frozen(answer):
     layers = {"a": nn.Linear(4, 4).requires_grad_(False), "b": nn.Linear(4, 4)}
-    Grouped(answer, layers, note="; a is frozen").splits("b.weight", "b.bias")
+    Grouped(answer, layers, note=tr("a is frozen")).splits("b.weight", "b.bias")
 
 
 def test_model_untouched(answer):
@@ -127,4 +136,4 @@ def test_model_untouched(answer):
     before = [(p.tolist(), True) for p in layer.parameters()]
     call = Grouped(answer, {"layer": layer})
     after = [(p.tolist(), p.requires_grad) for p in layer.parameters()]
-    call.expect(after, before, what="each parameter's values and requires_grad afterwards")
+    call.expect(after, before, what=tr("each parameter's values and requires_grad afterwards"))
