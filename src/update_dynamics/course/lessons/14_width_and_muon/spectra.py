@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from update_dynamics._figures import BLUE, GREY, RED, new_figure
-from update_dynamics.course.notebook import demo, demo_text, show_figure, show_table
+from update_dynamics.course.notebook import demo, demo_labels, demo_text, show_figure, show_table
+from update_dynamics.locale import Translator
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 POLYNOMIALS = {"muon": (3.4445, -4.775, 2.0315), "textbook": (1.5, -0.5, 0.0)}
 STEPS = 5
 # Units that never fire make some singular values zero, which a logarithmic axis cannot show.
@@ -28,9 +30,9 @@ def plot_spectra(spectra: Mapping[str, Tensor]) -> None:
     even = torch.full((size,), math.sqrt(size))
     figure, axes = new_figure(width=7)
     for name, spectrum in spectra.items():
-        axes.plot(range(1, size + 1), spectrum, "o-", markersize=3, label=name)
-    axes.plot(range(1, size + 1), even, "--", color=GREY, label=TEXT["even"])
-    axes.set(**TEXT["spectra"], ylim=(0, size))
+        axes.plot(range(1, size + 1), spectrum, "o-", markersize=3, label=tr.label(name))
+    axes.plot(range(1, size + 1), even, "--", color=GREY, label=LABELS["even"])
+    axes.set(**LABELS["spectra"], ylim=(0, size))
     axes.legend()
     show_figure(figure, TEXT["spectra_alt"])
     show_table(
@@ -57,17 +59,19 @@ def plot_newton_schulz(newton_schulz: Callable[..., Tensor], gradient: Tensor) -
     # Greys, since the right panel's colours mean something else.
     for steps, shade in {0: "0.75", 1: "0.55", 2: "0.35", STEPS: "0"}.items():
         after = torch.linalg.svdvals(newton_schulz(gradient, steps))
-        label = TEXT["steps"].format(steps=steps)
+        label = LABELS["steps"].format(steps=steps)
         spectrum.semilogy(range(1, len(after) + 1), after, color=shade, label=label)
-    spectrum.set(**TEXT["flattening"], ylim=(SMALLEST_SHOWN, 2))
+    spectrum.set(**LABELS["flattening"], ylim=(SMALLEST_SHOWN, 2))
     spectrum.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, frameon=False)
 
     starts = torch.logspace(math.log10(SMALLEST_SHOWN), 0, 2000)
     for (name, coefficients), colour in zip(POLYNOMIALS.items(), (RED, BLUE), strict=True):
         after = (u.T @ newton_schulz(gradient, STEPS, coefficients) @ vt.T).diagonal()
         mapping.semilogx(starts, on_numbers(starts, coefficients), color=colour, linewidth=1)
-        mapping.plot(values[shown], after[shown], "o", color=colour, markersize=4, label=TEXT[name])
-    mapping.set(**TEXT["mapping"])
+        mapping.plot(
+            values[shown], after[shown], "o", color=colour, markersize=4, label=LABELS[name]
+        )
+    mapping.set(**LABELS["mapping"])
     mapping.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, frameon=False)
     show_figure(figure, TEXT["newton_schulz_alt"])
 

@@ -10,9 +10,17 @@ from typing import Any
 import numpy as np
 
 from update_dynamics._figures import BLUE, GREEN, ORANGE, PURPLE, RED, new_figure
-from update_dynamics.course.notebook import demo_text, show_figure, show_note, show_table
+from update_dynamics.course.notebook import (
+    demo_labels,
+    demo_text,
+    show_figure,
+    show_note,
+    show_table,
+)
+from update_dynamics.locale import Translator
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 STORED = Path(__file__).with_name("sweeps.json")  # benchmarks/width_and_muon.py
 COLOURS = {"AdamW": BLUE, "Muon": RED}
 
@@ -63,11 +71,11 @@ def plot_coordinate_checks(checks: Mapping[str, Rows]) -> None:
         for layer in rows[0]["changes"]:
             changes = [[row["changes"][layer] for row in seeds] for seeds in widths.values()]
             _band(panel, list(widths), changes, label=layer)
-        panel.set(title=name, xlabel=TEXT["width"], xscale="log", yscale="log")
+        panel.set(title=tr.label(name), xlabel=LABELS["width"], xscale="log", yscale="log")
         panel.set_xticks(list(widths), map(str, widths))
         panel.set_xticks([], minor=True)
-    panels[0].set_ylabel(TEXT["output_change"])
-    panels[0].legend(title=TEXT["layer"])
+    panels[0].set_ylabel(LABELS["output_change"])
+    panels[0].legend(title=LABELS["layer"])
     show_figure(figure, TEXT["coordinate_alt"])
 
 
@@ -104,12 +112,12 @@ def plot_sweeps(sweeps: Mapping[str, Rows]) -> None:
         ):
             rates = [2.0**exponent for exponent in seeds[0]["exponents"]]
             losses = np.array([curve["losses"] for curve in seeds]).T
-            _band(panel, rates, losses, color=colour, label=TEXT["of_width"].format(width=width))
+            _band(panel, rates, losses, color=colour, label=LABELS["of_width"].format(width=width))
             best = fmean(map(best_exponent, seeds))
             panel.axvline(2**best, color=colour, linestyle="--", linewidth=1)
-        panel.set(title=name, xlabel=TEXT["rate_and_best"])
+        panel.set(title=tr.label(name), xlabel=LABELS["rate_and_best"])
         panel.set_xscale("log", base=2)
-    panels[0].set_ylabel(TEXT["held_out"])
+    panels[0].set_ylabel(LABELS["held_out"])
     legend = panels[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=4, frameon=False)
     show_figure(figure, TEXT["sweeps_alt"])
@@ -152,9 +160,9 @@ def plot_race(race: Mapping[str, Rows]) -> None:
             places = [fmean(column(seeds, key)) for seeds in rates]
             losses = [column(seeds, "loss") for seeds in rates]
             _band(panel, places, losses, color=COLOURS[name], label=name)
-        panel.set(**TEXT["race"][key])
+        panel.set(**LABELS["race"][key])
         panel.set_xscale("log", base=2)
-    panels[0].set_ylabel(TEXT["held_out"])
+    panels[0].set_ylabel(LABELS["held_out"])
     panels[0].legend(loc="upper center")
     show_figure(figure, TEXT["race_alt"])
 

@@ -7,7 +7,9 @@ import torch
 from torch import nn
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
 
+tr = Translator(__file__)
 RTOL = 1e-4
 
 
@@ -35,7 +37,12 @@ def moves(layer, weight):
 
 def one_layer(answer, before, after, inputs):
     layer = linear(before)
-    told = f'layer "0" goes from {before} to {after}; the inputs are {inputs}'
+    told = tr(
+        'layer "0" goes from {before} to {after}; the inputs are {inputs}',
+        before=before,
+        after=after,
+        inputs=inputs,
+    )
     return Measured(answer, nn.Sequential(layer), inputs, moves(layer, after), told)
 
 
@@ -59,7 +66,10 @@ def test_python_float(answer):
 @pytest.mark.parametrize("factor", [2.0, -3.0])
 def test_inherited_change(answer, factor):
     model = nn.Sequential(linear([[2.0]]), linear([[factor]]))
-    told = f'layer "0" goes from 2 to 3, and layer "1" stays at {factor}; the inputs are 1 and 7'
+    told = tr(
+        'layer "0" goes from 2 to 3, and layer "1" stays at {factor}; the inputs are 1 and 7',
+        factor=factor,
+    )
     call = Measured(answer, model, [[1.0], [7.0]], moves(model[0], [[3.0]]), told)
     call.gives({"0": 5.0, "1": 5 * abs(factor)}, rtol=RTOL)
 
@@ -67,8 +77,9 @@ def test_inherited_change(answer, factor):
 @pytest.mark.parametrize("other", [nn.ReLU(), nn.LayerNorm(1)], ids=["ReLU", "LayerNorm"])
 def test_only_linear_layers(answer, other):
     model = nn.Sequential(linear([[2.0]]), copy.deepcopy(other))
-    told = (
-        f'layer "0" goes from 2 to 3, and "1" is a {type(other).__name__}; the inputs are 1 and 7'
+    told = tr(
+        'layer "0" goes from 2 to 3, and "1" is a {kind}; the inputs are 1 and 7',
+        kind=type(other).__name__,
     )
     call = Measured(answer, model, [[1.0], [7.0]], moves(model[0], [[3.0]]), told)
     call.gives({"0": 5.0}, rtol=RTOL)
@@ -77,7 +88,7 @@ def test_only_linear_layers(answer, other):
 def test_nested_layers(answer):
     layer = linear([[2.0]])
     model = nn.Sequential(OrderedDict(block=nn.Sequential(OrderedDict(up=layer))))
-    told = 'layer "block.up" goes from 2 to 3; the inputs are 1 and 7'
+    told = tr('layer "block.up" goes from 2 to 3; the inputs are 1 and 7')
     call = Measured(answer, model, [[1.0], [7.0]], moves(layer, [[3.0]]), told)
     call.gives({"block.up": 5.0}, rtol=RTOL)
 
@@ -85,15 +96,19 @@ def test_nested_layers(answer):
 @pytest.mark.parametrize("inputs", [[[1.0], [-7.0]], [[-1.0], [7.0]]])
 def test_overwritten_output(answer, inputs):
     model = nn.Sequential(linear([[2.0]]), nn.ReLU(inplace=True))
-    told = f'layer "0" goes from 2 to 3, before an nn.ReLU(inplace=True); the inputs are {inputs}'
+    told = tr(
+        'layer "0" goes from 2 to 3, before an nn.ReLU(inplace=True); the inputs are {inputs}',
+        inputs=inputs,
+    )
     Measured(answer, model, inputs, moves(model[0], [[3.0]]), told).gives({"0": 5.0}, rtol=RTOL)
 
 
 def test_one_step(answer):
     calls = []
     model = nn.Sequential(linear([[2.0]]))
-    call = Measured(answer, model, [[1.0]], lambda: calls.append(1), "a step that counts its calls")
-    call.expect(len(calls), 1, what="calls of step")
+    told = tr("a step that counts its calls")
+    call = Measured(answer, model, [[1.0]], lambda: calls.append(1), told)
+    call.expect(len(calls), 1, what=tr("calls of step"))
 
 
 @pytest.mark.parametrize("batch", [[[1.0], [1.0]], [[0.5], [0.5], [2.0]]])
@@ -104,15 +119,18 @@ def test_step_that_trains(answer, batch):
         model(torch.tensor(batch)).mean().backward()  # The gradient is 1.
         torch.optim.SGD(model.parameters(), lr=1.0).step()
 
-    told = f'step trains on {batch}, which takes layer "0" from 2 to 1; the inputs are 1 and 7'
+    told = tr(
+        'step trains on {batch}, which takes layer "0" from 2 to 1; the inputs are 1 and 7',
+        batch=batch,
+    )
     Measured(answer, model, [[1.0], [7.0]], step, told).gives({"0": 5.0}, rtol=RTOL)
 
 
 def test_no_hook_is_left(answer):
     model = nn.Sequential(linear([[2.0]]), linear([[1.0]]))
-    call = Measured(answer, model, [[1.0]], moves(model[0], [[3.0]]), "a model of two layers")
+    call = Measured(answer, model, [[1.0]], moves(model[0], [[3.0]]), tr("a model of two layers"))
     left = sum(len(layer._forward_hooks) for layer in model.modules())
-    call.expect(left, 0, what="hooks left on the model")
+    call.expect(left, 0, what=tr("hooks left on the model"))
 
 
 class Residual(nn.Module):
@@ -141,6 +159,9 @@ def test_random_model(answer, shape):
         name: torch.dist(new[name], old[name]).item() / math.sqrt(old[name].numel())
         for name in ("down", "up")
     }
-    told = f'an embedding, then "up" and "down" in a residual branch, on tokens of shape {shape}'
+    told = tr(
+        'an embedding, then "up" and "down" in a residual branch, on tokens of shape {shape}',
+        shape=shape,
+    )
     call = Measured(answer, model, tokens, lambda: model.load_state_dict(moved.state_dict()), told)
     call.gives(expected, rtol=RTOL)

@@ -2,7 +2,9 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call, expect
+from update_dynamics.locale import Translator
 
+tr = Translator(__file__)
 FORBIDDEN = [torch.optim.Muon]
 CLOSE = {"rtol": 1e-4, "atol": 1e-5}
 
@@ -52,8 +54,13 @@ def test_update_size(answer, shape):
     zeros, gradient = torch.zeros(shape), torch.eye(*shape)
     call = Call(answer, zeros, gradient, zeros, exactly, lr=1.0, momentum=0.0)
     moved = call.gives_a(torch.Tensor, part=0).value[0]
-    given = f"a weight of shape {shape}, a gradient whose singular values are all 1, and lr = 1.0"
-    expect(moved.square().mean().sqrt().item(), 0.2, given=given, what="the update's RMS", **CLOSE)
+    given = tr(
+        "a weight of shape {shape}, a gradient whose singular values are all 1, and lr = 1.0",
+        shape=shape,
+    )
+    expect(
+        moved.square().mean().sqrt().item(), 0.2, given=given, what=tr("the update's RMS"), **CLOSE
+    )
 
 
 @pytest.mark.parametrize(("decay", "moved"), [(0.2, 3.5), (1.0, 1.9)])
@@ -79,5 +86,7 @@ def test_against_pytorch(answer, shape):
         call = Call(answer, weight, theirs.grad.clone(), velocity, exactly, **settings)
         weight, velocity = call.value
         optimizer.step()
-    given = f"four steps on a matrix of shape {shape}, with {settings}"
-    expect(weight, theirs.detach(), given=given, what="the weight", rtol=0, atol=5e-3)
+    given = tr(
+        "four steps on a matrix of shape {shape}, with {settings}", shape=shape, settings=settings
+    )
+    expect(weight, theirs.detach(), given=given, what=tr("the weight"), rtol=0, atol=5e-3)

@@ -3,7 +3,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from update_dynamics.course.expectations import Call
+from update_dynamics.locale import Translator
 
+tr = Translator(__file__)
 MUON, TEXTBOOK = (3.4445, -4.775, 2.0315), (1.5, -0.5, 0.0)
 CLOSE = {"rtol": 1e-3, "atol": 1e-3}
 DIAGONAL = [[3.0, 0.0], [0.0, 4.0]]
@@ -78,7 +80,7 @@ def test_zero_matrix(answer):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_dtype(answer, dtype):
     call = Call(answer, torch.tensor(DIAGONAL, dtype=dtype)).gives_a(torch.Tensor)
-    call.expect(call.value.dtype, dtype, what="the result's dtype")
+    call.expect(call.value.dtype, dtype, what=tr("the result's dtype"))
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (3, 2)])
@@ -90,7 +92,7 @@ def test_products_only(answer):
     with Operations() as seen:
         call = Call(answer, torch.tensor(DIAGONAL))
     used = sorted(name for name in seen.names if "svd" in name or "eig" in name)
-    call.expect(bool(used), False, what="a decomposition is used")
+    call.expect(bool(used), False, what=tr("a decomposition is used"))
 
 
 @pytest.mark.parametrize("shape", [(40, 2), (2, 40)])
@@ -98,4 +100,4 @@ def test_no_larger_matrix(answer, shape):
     matrix = torch.randn(shape)
     with Operations() as seen:
         call = Call(answer, matrix)
-    call.expect(max(seen.largest, 80), 80, what="elements of the largest matrix that you build")
+    call.expect(max(seen.largest, 80), 80, what=tr("elements of the largest matrix that you build"))
