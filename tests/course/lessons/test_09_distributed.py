@@ -2,8 +2,10 @@
 
 import copy
 import os
+import re
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -17,11 +19,14 @@ import torch
 
 from update_dynamics import global_clip_scale
 from update_dynamics._errors import UserError
+from update_dynamics._storage import write_json
+from update_dynamics.benchmark.locations import COURSE_MARKER
 from update_dynamics.course.authoring.variants import define, styles
 from update_dynamics.course.catalog import load_course
 from update_dynamics.course.judge.judging import judge
 from update_dynamics.experiment.tiny import tiny_model
 from update_dynamics.experiment.training import distance_from, flat_weights, training_batch
+from update_dynamics.locale import using_language
 
 LESSON = load_course().lesson("09")
 simulation, launcher = LESSON.module("simulation"), LESSON.module("launch")
@@ -71,6 +76,25 @@ def test_ranks_out_of_step_are_reported(function, message):
 def test_a_misused_collective_says_how(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         simulation.simulate_ranks(lambda all_reduce: all_reduce(*arguments), [[], []])
+
+
+def test_messages_follow_a_language_that_is_chosen_after_the_import():
+    lock = threading.Lock()
+    with using_language("zh"):
+        with pytest.raises(simulation.RanksDisagree, match="形状"):
+            simulation.simulate_ranks(lambda n, reduce: reduce(torch.ones(n)), [[1], [2]])
+        with pytest.raises(TypeError, match="需要一个张量"):
+            simulation.simulate_ranks(lambda all_reduce: all_reduce(3), [[], []])
+        with pytest.raises(UserError, match="无法发送"):
+            launcher.launch((lambda: lock,) * 3)
+
+
+def test_every_comment_of_the_update_that_is_shown_is_translated(capsys):
+    with using_language("zh"):
+        LESSON.module("demos").show_update_code()
+    comments = re.findall("# (.*)", capsys.readouterr().out)
+    assert comments
+    assert not any(comment.isascii() for comment in comments)
 
 
 def test_checks_start_no_process_thread_or_socket(monkeypatch):
@@ -250,3 +274,12 @@ def test_the_script_loads_answers_from_a_python_file(tmp_path):
         load(str(path))
     with pytest.raises(SystemExit, match="is no file"):
         load(str(tmp_path / "absent.py"))
+
+
+@pytest.mark.slow
+def test_the_script_speaks_the_language_of_the_course_folder(tmp_path):
+    write_json(tmp_path / COURSE_MARKER, {"language": "zh"})
+    command = [sys.executable, "-m", "update_dynamics.course.lessons.09_distributed.train_ranks"]
+    environment = os.environ | {"PYTHONIOENCODING": "utf-8"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=False)
+    assert "请这样启动：torchrun" in done.stderr.decode()

@@ -13,9 +13,17 @@ from update_dynamics import global_norm
 from update_dynamics._errors import UserError
 from update_dynamics._figures import BLUE, GREEN, GREY, ORANGE, RED, new_figure
 from update_dynamics.course.display import show_markdown
-from update_dynamics.course.notebook import demo, demo_text, show_figure, show_note, show_table
+from update_dynamics.course.notebook import (
+    demo,
+    demo_labels,
+    demo_text,
+    show_figure,
+    show_note,
+    show_table,
+)
 from update_dynamics.experiment.tiny import tiny_model
 from update_dynamics.experiment.training import flat_gradient, relative_error
+from update_dynamics.locale import Translator, translatable
 
 from .launch import launch, launch_function
 from .simulation import RanksDisagree, simulate_ranks
@@ -32,8 +40,15 @@ from .training import (
 
 __all__ = ["RanksDisagree", "simulate_ranks"]
 
-TEXT = demo_text(__file__)
+TEXT, LABELS = demo_text(__file__), demo_labels(__file__)
+tr = Translator(__file__)
 STRATEGIES = {"ddp": "DDP", "fsdp2": "FSDP2"}
+# The comments of `one_update`, whose source the learner is shown.
+_UPDATE_COMMENTS = (
+    translatable("DDP or FSDP2 averages the ranks' gradients in here."),
+    translatable("FSDP2's"),
+    translatable("DDP's"),
+)
 
 Results = dict[str, Any]
 
@@ -59,17 +74,19 @@ def show_from_two_ranks(function: Callable[[Any], Any], *, time_limit: float = 3
 
 def show_first_update(naive: Results | None) -> None:
     if naive:
-        ranks = {f"DDP, rank {rank}": rows[0] for rank, rows in enumerate(naive["ddp"])}
+        ranks = {
+            tr("DDP, rank {rank}", rank=rank): rows[0] for rank, rows in enumerate(naive["ddp"])
+        }
         targets = sum(row["valid_targets"] for row in ranks.values())
         alone = naive["one_process"][0] | {"valid_targets": targets, "error": 0.0}
         show_table(
             {
-                "process": name,
-                "valid targets": row["valid_targets"],
-                "gradient norm": row["gradient_norm"],
-                "its update differs by": f"{row['error']:.0%}",
+                tr("process"): name,
+                tr("valid targets"): row["valid_targets"],
+                tr("gradient norm"): row["gradient_norm"],
+                tr("its update differs by"): f"{row['error']:.0%}",
             }
-            for name, row in ({"one process": alone} | ranks).items()
+            for name, row in ({tr("one process"): alone} | ranks).items()
         )
 
 
@@ -90,7 +107,10 @@ def cut_into_shards(gradients: list[Tensor], world_size: int) -> list[list[Tenso
 def plot_weighting(rank_weighted_loss: Callable[..., Tensor]) -> None:
     model = tiny_model()
     counts: list[int] = []
-    answers = {"naive": (NAIVE.rank_weighted_loss, ORANGE), "yours": (rank_weighted_loss, BLUE)}
+    answers = {
+        tr.label("naive"): (NAIVE.rank_weighted_loss, ORANGE),
+        tr.label("yours"): (rank_weighted_loss, BLUE),
+    }
     errors: dict[str, list[float]] = {name: [] for name in answers}
     for short in (1, 3, 6, 12, 20, 30, 40, 48):
         batch = whole_batch(1, 2, short)
@@ -106,8 +126,8 @@ def plot_weighting(rank_weighted_loss: Callable[..., Tensor]) -> None:
     figure, axes = new_figure(width=7, height=3.2)
     for name, (_, colour) in answers.items():
         axes.plot(counts, errors[name], "o-", color=colour, label=name)
-    label = TEXT["weighting_axis"].format(others=int(ranks[1][1].sum()))
-    axes.set(title=TEXT["weighting"], xlabel=label, ylabel="relative error, %")
+    label = LABELS["weighting_axis"].format(others=int(ranks[1][1].sum()))
+    axes.set(title=LABELS["weighting"], xlabel=label, ylabel=tr.label("relative error, %"))
     axes.legend()
     show_figure(figure, TEXT["weighting_alt"])
 
@@ -116,11 +136,13 @@ def plot_weighting(rank_weighted_loss: Callable[..., Tensor]) -> None:
 def plot_clipping(sharded_gradient_norm: Callable[..., float]) -> None:
     sizes = [1, 2, 4, 8, 16]
     figure, (seen, kept) = new_figure(1, 2, sharex=True)
-    seen.axhline(global_norm(real_gradients()), color=GREY, ls=":", label="whole gradient")
-    kept.axhline(MAX_NORM, color=GREY, ls=":", label="the limit")
+    seen.axhline(
+        global_norm(real_gradients()), color=GREY, ls=":", label=tr.label("whole gradient")
+    )
+    kept.axhline(MAX_NORM, color=GREY, ls=":", label=tr.label("the limit"))
     for name, answer, colour in (
-        ("naive", NAIVE.sharded_gradient_norm, ORANGE),
-        ("yours", sharded_gradient_norm, BLUE),
+        (tr.label("naive"), NAIVE.sharded_gradient_norm, ORANGE),
+        (tr.label("yours"), sharded_gradient_norm, BLUE),
     ):
         lengths = []
         for size in sizes:
@@ -131,12 +153,13 @@ def plot_clipping(sharded_gradient_norm: Callable[..., float]) -> None:
             clipped = (c * global_norm(own) for c, own in zip(scales, shards, strict=True))
             lengths.append(math.hypot(*clipped))
         kept.plot(sizes, lengths, "o-", color=colour, label=name)
-    for axes, title in ((seen, TEXT["norms_seen"]), (kept, TEXT["norms_kept"])):
+    for axes, title in ((seen, LABELS["norms_seen"]), (kept, LABELS["norms_kept"])):
         axes.set_xscale("log", base=2)
-        axes.set(title=title, xlabel="ranks", xticks=sizes, xticklabels=sizes, ylim=(0, None))
+        axes.set(title=title, xlabel=tr.label("ranks"))
+        axes.set(xticks=sizes, xticklabels=sizes, ylim=(0, None))
         axes.set_ylim(top=1.1 * axes.get_ylim()[1])
         axes.legend(loc="lower left" if axes is seen else "upper left")
-    seen.set_ylabel("norm")
+    seen.set_ylabel(tr.label("norm"))
     show_figure(figure, TEXT["clipping_alt"])
 
 
@@ -152,20 +175,24 @@ def show_decisions(ranks_agree_to_step: Callable[..., bool]) -> None:
     }
 
     def decisions(answer: Callable[..., bool], ranks: Any) -> str:
-        return ", ".join("step" if step else "skip" for step in simulate_ranks(answer, ranks))
+        steps = simulate_ranks(answer, ranks)
+        return tr(", ").join(tr("step" if step else "skip") for step in steps)
 
     show_table(
         {
-            "situation": TEXT["situations"][name],
-            "each rank alone": decisions(NAIVE.ranks_agree_to_step, ranks),
-            "yours": decisions(ranks_agree_to_step, ranks),
+            tr("situation"): TEXT["situations"][name],
+            tr("each rank alone"): decisions(NAIVE.ranks_agree_to_step, ranks),
+            tr("yours"): decisions(ranks_agree_to_step, ranks),
         }
         for name, ranks in cases.items()
     )
 
 
 def show_update_code() -> None:
-    show_markdown(f"```python\n{inspect.getsource(one_update)}```")
+    source = inspect.getsource(one_update)
+    for comment in _UPDATE_COMMENTS:
+        source = source.replace(f"# {comment}\n", f"# {tr(comment)}\n")
+    show_markdown(f"```python\n{source}```")
 
 
 def _finished(naive: Results | None, yours: Results | None) -> dict[str, Results]:
@@ -176,12 +203,12 @@ def show_agreement(naive: Results | None, yours: Results | None) -> None:
     if launches := _finished(naive, yours):
         show_table(
             {
-                "code": name,
-                "wrapper": title,
+                tr("code"): tr(name),
+                tr("wrapper"): title,
                 "rank": rank,
-                "first norm": rows[0]["gradient_norm"],
-                "one process's": results["one_process"][0]["gradient_norm"],
-                "final distance": rows[-1]["error"],
+                tr("first norm"): rows[0]["gradient_norm"],
+                tr("one process's"): results["one_process"][0]["gradient_norm"],
+                tr("final distance"): rows[-1]["error"],
             }
             for name, results in launches.items()
             for strategy, title in STRATEGIES.items()
@@ -195,10 +222,11 @@ def plot_runs(naive: Results | None, yours: Results | None) -> None:
     updates = range(1, UPDATES + 1)
     figure, panels = new_figure(2, 2, height=5.4, sharex=True, sharey="row", height_ratios=[3, 2])
     for (errors, steps), (strategy, title) in zip(panels.T, STRATEGIES.items(), strict=True):
-        lanes = {"one process": next(iter(launches.values()))["one_process"]}
+        lanes = {tr.label("one process"): next(iter(launches.values()))["one_process"]}
         for name, results in launches.items():
             for rank, rows in enumerate(results[strategy]):
-                label, colour = f"{name}, rank {rank}", ORANGE if name == "naive" else BLUE
+                label = tr.label("{code}, rank {rank}", code=tr.label(name), rank=rank)
+                colour = ORANGE if name == "naive" else BLUE
                 lanes[label] = rows
                 found = [row["error"] for row in rows]
                 errors.semilogy(updates, found, ("o-", "x--")[rank], color=colour, label=label)
@@ -208,9 +236,9 @@ def plot_runs(naive: Results | None, yours: Results | None) -> None:
                 steps.plot(update, lane, marker, color=colour, markersize=9)
         errors.set(title=title, ylim=(1e-8, 10))
         steps.set(yticks=range(len(lanes)), yticklabels=list(lanes), ylim=(len(lanes) - 0.5, -0.5))
-        events = {EMPTY_UPDATE: TEXT["empty"], OVERFLOW_UPDATE: TEXT["overflow"]}
+        events = {EMPTY_UPDATE: LABELS["empty"], OVERFLOW_UPDATE: LABELS["overflow"]}
         steps.set_xticks(updates, [f"{update}\n{events.get(update, '')}" for update in updates])
-        steps.set(title=TEXT["steps"], xlabel="update")
-    panels[0, 0].set_ylabel(TEXT["error_axis"])
+        steps.set(title=LABELS["steps"], xlabel=tr.label("update"))
+    panels[0, 0].set_ylabel(LABELS["error_axis"])
     panels[0, 0].legend(loc="center", ncols=2)
     show_figure(figure, TEXT["runs_alt"])

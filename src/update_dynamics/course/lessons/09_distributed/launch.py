@@ -17,7 +17,7 @@ from update_dynamics._errors import UserError
 from update_dynamics._processes import kill_tree
 from update_dynamics.course.notebook import demo_text
 
-TEXT = demo_text(__file__)["launch"]
+TEXT = demo_text(__file__)
 LOOPBACK = "127.0.0.1"
 
 _FUNCTIONS, _RESULTS, _STORE = "functions.pickle", "results.json", "rank-store"
@@ -60,11 +60,11 @@ def _torchrun(
             try:
                 status = process.wait(time_limit)
             except psutil.TimeoutExpired:
-                raise UserError(TEXT["timeout"].format(seconds=time_limit)) from None
+                raise UserError(TEXT["launch"]["timeout"].format(seconds=time_limit)) from None
             finally:
                 psutil.wait_procs(kill_tree(process), timeout=5)
         if status:
-            raise UserError(TEXT["failed"].format(output=_cause(folder / "log")))
+            raise UserError(TEXT["launch"]["failed"].format(output=_cause(folder / "log")))
         return json.loads((folder / _RESULTS).read_text(encoding="utf-8"))
 
 
@@ -73,14 +73,14 @@ def _pack(functions: tuple[Any, ...], path: Path) -> None:
     try:
         path.write_bytes(cloudpickle.dumps(tuple(functions)))
     except Exception as error:
-        raise UserError(TEXT["unsendable"].format(error=error)) from None
+        raise UserError(TEXT["launch"]["unsendable"].format(error=error)) from None
 
 
 def _environment() -> dict[str, str]:
     addresses = psutil.net_if_addrs().items()
     names = [name for name, own in addresses if any(each.address == LOOPBACK for each in own)]
     if not names:
-        raise UserError(TEXT["no_loopback"])
+        raise UserError(TEXT["launch"]["no_loopback"])
     # torchrun reads its options from PET_* variables too, which a cluster's notebook may have set.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PET_")}
     return inherited | {

@@ -17,8 +17,10 @@ from torch import Tensor
 from update_dynamics.course.catalog import Lesson
 from update_dynamics.course.expectations import CheckFailure, expect, failure_from
 from update_dynamics.course.judge.values import describe
+from update_dynamics.locale import Translator
 
 TEXT = Lesson(Path(__file__).parent).text["simulation"]
+tr = Translator(__file__)
 MAX_CALLS = 50
 _OPERATIONS: dict[str, Callable[..., Tensor]] = {
     "sum": torch.sum,
@@ -31,7 +33,7 @@ class RanksDisagree(Exception):
     """Real ranks would hang or crash here."""
 
     def __init__(self, kind: str, **details: Any) -> None:
-        super().__init__(TEXT[kind].format(**details))
+        super().__init__(tr(TEXT[kind], **details))
         self.kind = kind
 
 
@@ -48,11 +50,11 @@ class _Rank:
 
     def all_reduce(self, tensor: Tensor, op: str = "sum") -> Tensor:
         if not isinstance(tensor, Tensor):
-            raise TypeError(TEXT["not_a_tensor"].format(value=describe(tensor)))
+            raise TypeError(tr(TEXT["not_a_tensor"], value=describe(tensor)))
         if not isinstance(op, str) or op not in _OPERATIONS:
-            raise ValueError(TEXT["unknown_op"].format(op=op))
+            raise ValueError(tr(TEXT["unknown_op"], op=op))
         if op != "sum" and tensor.isnan().any():
-            raise ValueError(TEXT["nan_order"].format(op=op))
+            raise ValueError(tr(TEXT["nan_order"], op=op))
         if self.calls == len(self.known):
             self.request = self.request or (op, tensor.detach().clone())
             raise _Waiting
@@ -82,13 +84,14 @@ class OnRanks:
     """`Call` for an answer that runs on several ranks at once."""
 
     def __init__(self, answer: Callable[..., Any], *arguments: Sequence[Any]) -> None:
-        self.given = "; ".join(
-            f"rank {rank}: {describe(tuple(own))}" for rank, own in enumerate(arguments)
+        self.given = tr("; ").join(
+            tr("rank {rank}: {arguments}", rank=rank, arguments=describe(tuple(own)))
+            for rank, own in enumerate(arguments)
         )
         try:
             self.results = simulate_ranks(answer, arguments)
         except RanksDisagree as error:
-            expected = TEXT["in_step"]
+            expected = tr(TEXT["in_step"])
             raise CheckFailure(error.kind, self.given, "", expected, str(error)) from None
         except CheckFailure:
             raise
@@ -96,14 +99,17 @@ class OnRanks:
             raise failure_from(error, self.given) from None
 
     def give(self, expected: Sequence[Any], *, rtol: float = 1e-5) -> None:
-        expect(self.results, expected, given=self.given, what=TEXT["results"], rtol=rtol)
+        expect(self.results, expected, given=self.given, what=tr(TEXT["results"]), rtol=rtol)
 
     def all_give(self, expected: Any, *, rtol: float = 1e-5) -> None:
         self.give([expected] * len(self.results), rtol=rtol)
 
 
 def _combine(requests: list[tuple[str, Tensor]], call: int) -> Tensor:
-    forms = [f"{op} of {tensor.dtype}, shape {tuple(tensor.shape)}" for op, tensor in requests]
+    forms = [
+        tr("{op} of {dtype}, shape {shape}", op=op, dtype=tensor.dtype, shape=tuple(tensor.shape))
+        for op, tensor in requests
+    ]
     for rank, form in enumerate(forms):
         if form != forms[0]:
             raise RanksDisagree("mismatch", call=call, first=forms[0], rank=rank, other=form)

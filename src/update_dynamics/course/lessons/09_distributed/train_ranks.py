@@ -19,7 +19,9 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
 from update_dynamics._storage import write_json
+from update_dynamics.benchmark.locations import COURSE_MARKER
 from update_dynamics.experiment.tiny import tiny_model
+from update_dynamics.locale import Translator, set_language
 
 from . import training
 from .training import Answers
@@ -27,6 +29,7 @@ from .training import Answers
 SCHEMA = "update-dynamics-ranks/v1"
 STRATEGIES = ("ddp", "fsdp2")
 COLLECTIVE_TIMEOUT = timedelta(seconds=120)
+tr = Translator(__file__)
 
 
 def load_answers(source: str) -> Answers:
@@ -39,12 +42,20 @@ def load_answers(source: str) -> Answers:
         exercises = Lesson(Path(__file__).parent).exercises
         return Answers(**{each.name: define(each, each.solution_source) for each in exercises})
     if not Path(source).is_file():
-        raise SystemExit(f"--answers: {source} is no file. Give a .py file, 'worked' or 'naive'.")
+        raise SystemExit(
+            tr(
+                "--answers: {source} is no file. Give a .py file, 'worked' or 'naive'.",
+                source=source,
+            )
+        )
     if source.endswith(".pickle"):  # From the notebook.
         return Answers(*pickle.loads(Path(source).read_bytes()))
     names = runpy.run_path(source)
     if missing := [name for name in Answers._fields if name not in names]:
-        raise SystemExit(f"--answers: {source} must also define {', '.join(missing)}.")
+        listed = tr(", ").join(missing)
+        raise SystemExit(
+            tr("--answers: {source} must also define {names}.", source=source, names=listed)
+        )
     return Answers(*(names[name] for name in Answers._fields))
 
 
@@ -96,26 +107,37 @@ def train(strategy: str, answers: Answers, device: torch.device, path: list[Tens
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description="Lesson 09's updates. Start this with torchrun.")
-    parser.add_argument("--strategy", choices=STRATEGIES, help="default: one after the other")
+    parser = argparse.ArgumentParser(
+        description=tr("Lesson 09's updates. Start this with torchrun.")
+    )
+    parser.add_argument("--strategy", choices=STRATEGIES, help=tr("default: one after the other"))
     parser.add_argument(
         "--answers",
         default="worked",
-        help="a .py file that defines the three exercises, 'naive', or 'worked' (the default)",
+        help=tr("a .py file that defines the three exercises, 'naive', or 'worked' (the default)"),
     )
-    parser.add_argument("--out", type=Path, help="a JSON file for every rank's numbers")
-    parser.add_argument("--store", help="a file through which the ranks meet, in place of a port")
+    parser.add_argument("--out", type=Path, help=tr("a JSON file for every rank's numbers"))
+    parser.add_argument(
+        "--store", help=tr("a file through which the ranks meet, in place of a port")
+    )
     arguments = parser.parse_args()
     if not dist.is_torchelastic_launched():
-        parser.error(
-            f"start this with: torchrun --standalone --nproc-per-node=2 -m {__spec__.name}"
-        )
+        command = f"torchrun --standalone --nproc-per-node=2 -m {__spec__.name}"
+        parser.error(tr("start this with: {command}", command=command))
     if int(os.environ["WORLD_SIZE"]) < 2:
-        parser.error("this needs at least two ranks: pass --nproc-per-node=2 to torchrun")
+        parser.error(tr("this needs at least two ranks: pass --nproc-per-node=2 to torchrun"))
     return arguments
 
 
+def use_the_folders_language() -> None:
+    if Path(COURSE_MARKER).exists():  # Spares the notebook's ranks a slow import.
+        from update_dynamics.course.workspace import language_of
+
+        set_language(language_of(Path.cwd()))
+
+
 def main() -> None:
+    use_the_folders_language()
     arguments = parse_arguments()
     answers, device = load_answers(arguments.answers), choose_device()
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -130,7 +152,13 @@ def main() -> None:
     if rank == 0:
         for strategy, ranks in runs.items():
             error = torch.tensor([rows[-1]["error"] for rows in ranks]).max()
-            print(f"{strategy}, {size} ranks, {backend}: {error:.1e} away from one process")
+            values = {"strategy": strategy, "size": size, "backend": backend, "error": error}
+            print(
+                tr(
+                    "{strategy}, {size} ranks, {backend}: {error:.1e} away from one process",
+                    **values,
+                )
+            )
         if arguments.out:
             header = {"schema_version": SCHEMA, "device": device.type, "backend": backend}
             write_json(arguments.out, header | {"one_process": reference_rows} | runs)

@@ -2,10 +2,12 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call, expect
+from update_dynamics.locale import Translator
 
 from ..simulation import OnRanks
 
 T, F = True, False
+tr = Translator(__file__)
 
 
 def ranks_of(*losses, valid=None):
@@ -39,12 +41,12 @@ def test_only_valid_targets(answer):
 def has_gradients(answer, ranks, expected):
     run = OnRanks(answer, *ranks)
     connected = [getattr(loss, "requires_grad", False) for loss in run.results]
-    expect(connected, [T] * len(ranks), given=run.given, what="each result's requires_grad")
+    expect(connected, [T] * len(ranks), given=run.given, what=tr("each result's requires_grad"))
     for loss in run.results:
         loss.backward()
     gradients = [losses.grad for losses, _, _ in ranks]
     expected = [torch.as_tensor(gradient).float() for gradient in expected]
-    expect(gradients, expected, given=run.given, what="each rank's token_losses.grad")
+    expect(gradients, expected, given=run.given, what=tr("each rank's token_losses.grad"))
 
 
 def test_gradient(answer):

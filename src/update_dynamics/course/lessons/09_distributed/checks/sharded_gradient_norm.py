@@ -4,10 +4,12 @@ import pytest
 import torch
 
 from update_dynamics.course.expectations import Call, expect, expect_type
+from update_dynamics.locale import Translator
 
 from ..simulation import OnRanks
 
 INF, NAN = math.inf, math.nan
+tr = Translator(__file__)
 
 
 def ranks_of(*shards, replicas=(), dtype=torch.float32):
@@ -65,7 +67,7 @@ def test_float16(answer):
 def test_not_finite(answer, value):
     run = OnRanks(answer, *ranks_of([[3]], [[value]]))
     finite = [math.isfinite(norm) for norm in run.results]
-    expect(finite, [False, False], given=run.given, what="whether each result is finite")
+    expect(finite, [False, False], given=run.given, what=tr("whether each result is finite"))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
