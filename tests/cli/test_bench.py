@@ -62,6 +62,18 @@ def test_own_text_and_candidates_are_used_and_two_runs_are_compared(tmp_path):
     assert "a: slow" in compared and "b: fast" in compared
 
 
+def test_json_lines_that_were_cut_to_size_are_used_with_a_plain_warning(tmp_path):
+    records = '{"text": "梯度\\n裁剪"}\n{"text": "学习率"}\n{"text": "切断'.encode()
+    (tmp_path / "train.jsonl").write_bytes(records[:-1])
+    (tmp_path / "held.jsonl").write_bytes('{"text": "学习率"}\n{"text": "保留集"}'.encode())
+    own = ["--text", "train.jsonl", "--held-out", "held.jsonl", "--label", "a"]
+    outcome = CliRunner().invoke(app, ["bench", *TINY, *own], catch_exceptions=False)
+    assert outcome.stderr.startswith("Warning: train.jsonl ends inside a record")
+    workload = load_result("a")["workload"]
+    assert workload["prompts"] == ["梯度\n裁剪", "学习率"]
+    assert workload["held_out_valid_targets"] == len("保留集".encode()) - 1
+
+
 def test_a_dry_run_prints_the_default_plan_and_writes_nothing(tmp_path):
     plan = bench("--dry-run")
     for part in ("Qwen/Qwen2.5-0.5B at main", "sgd in float32 on cuda, seed 42", "2 x 128"):
@@ -164,7 +176,7 @@ def test_a_bare_checkout_runs_bench_doctor_and_the_cuda_tests(tmp_path):
         for module, owners in packages_distributions().items()
         if not allowed & set(map(canonicalize_name, owners)) and module.isidentifier()
     ]
-    assert {"nbformat", "jupytext", "psutil", "IPython"} <= set(absent)
+    assert {"nbformat", "jupytext", "psutil", "IPython", "babel", "bs4"} <= set(absent)
 
     def bare(module, *arguments, cwd=tmp_path):
         # None in sys.modules makes both `import` and `find_spec` act as if it were not installed.
@@ -172,7 +184,10 @@ def test_a_bare_checkout_runs_bench_doctor_and_the_cuda_tests(tmp_path):
             f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}));"
             f"runpy.run_module({module!r}, run_name='__main__', alter_sys=True)"
         )
-        outcome = python("-c", code, *arguments, cwd=cwd, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+        # The commands are English whatever the system's language.
+        environment = {"LANGUAGE": "zh_CN", "LANG": "zh_CN.UTF-8", "PYTHONUTF8": "1"}
+        environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        outcome = python("-c", code, *arguments, cwd=cwd, **environment)
         assert outcome.returncode == 0, outcome.stdout + outcome.stderr
         return outcome.stdout
 

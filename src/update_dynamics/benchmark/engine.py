@@ -2,6 +2,7 @@
 
 import gc
 import statistics
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from itertools import chain, cycle, islice
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from ..experiment.seeding import seeded
 from ..locale import Translator
-from ..monitor import UpdateMonitor, UpdateRecord
+from ..monitor import UpdateMonitor, UpdateRecord, interrupts
 from .devices import MIB, Cost, is_out_of_memory, measured_cost
 from .inputs import PaddedBatch, TokenizedInputs
 from .results import COMPLETED, NON_FINITE, OUT_OF_MEMORY, WHOLE_MODEL, is_number
@@ -49,7 +50,10 @@ class CandidateTrainer:
         updates: list[Update] = []
         held_out_loss = None
         try:
-            self._measure_change(candidate, updates)
+            with warnings.catch_warnings():
+                # The monitor warns of a step that failed halfway, but those weights are discarded.
+                warnings.filterwarnings("ignore", module=interrupts.__name__)
+                self._measure_change(candidate, updates)
             if updates[-1]["finite"]:
                 held_out_loss = self._held_out_loss()
             if is_number(held_out_loss):

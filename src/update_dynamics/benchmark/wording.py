@@ -12,7 +12,8 @@ RANDOM_SHAPE = translatable("{model} shape, random weights")
 BYTE_TOKENIZER = translatable("built-in bytes")
 NON_FINITE_UPDATE = translatable("{tensor} was not finite in update {number}")
 NON_FINITE_HELD_OUT = translatable("the held-out loss after the last update was not finite")
-_STORED = (RANDOM_SHAPE, BYTE_TOKENIZER, NON_FINITE_UPDATE, NON_FINITE_HELD_OUT)
+_TORCH_OVERFLOW = translatable("value cannot be converted to type {dtype} without overflow")
+_STORED = (RANDOM_SHAPE, BYTE_TOKENIZER, NON_FINITE_UPDATE, NON_FINITE_HELD_OUT, _TORCH_OVERFLOW)
 
 
 def translate_written(text: str, templates: Iterable[str] = _STORED) -> str:

@@ -1,5 +1,6 @@
 """`update-dynamics bench`: run the learning-rate/clip benchmark, or read its results."""
 
+import warnings
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -117,8 +118,8 @@ def bench(
         seed=seed,
         warmup_steps=warmup_steps,
         repeat_steps=repeat_steps,
-        prompts=[*(prompt or []), *(read_texts(text) if text else [])] or PROMPTS,
-        held_out=read_texts(held_out) if held_out else None,
+        prompts=[*(prompt or []), *(_read(text) if text else [])] or PROMPTS,
+        held_out=_read(held_out) if held_out else None,
         candidates=[Candidate.parse(one) for one in candidate] if candidate else CANDIDATES,
     )
     if label is None:
@@ -144,6 +145,15 @@ def bench(
         raise typer.Exit(130) from None
     typer.echo(f"Saved {path}\n")
     _present(load_result(path), plot)
+
+
+def _read(path: Path) -> list[str]:
+    """The file's texts. Python's own display of a warning would quote a line of this module."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        texts = read_texts(path)
+    for warning in caught:
+        typer.echo(f"Warning: {warning.message}", err=True)
+    return texts
 
 
 def _refuse_early(settings: BenchmarkSettings, path: Path) -> None:

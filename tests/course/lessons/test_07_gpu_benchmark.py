@@ -17,6 +17,7 @@ from update_dynamics.course.authoring.rendering import render
 from update_dynamics.course.authoring.variants import define
 from update_dynamics.course.catalog import load_course
 from update_dynamics.course.judge.judging import judge
+from update_dynamics.locale import LANGUAGES
 
 LESSON = load_course().lesson("07_gpu_benchmark")
 
@@ -26,15 +27,16 @@ def parameters_cell(notebook):
     return cell
 
 
-def worked_with(**parameters):
-    notebook = render(LESSON, worked=True)
+def worked_with(language="en", **parameters):
+    notebook = render(LESSON, worked=True, language=language)
     parameters_cell(notebook).source += "".join(f"\n{k} = {v!r}" for k, v in parameters.items())
     return notebook
 
 
-def test_the_notebook_and_the_command_have_the_same_defaults():
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_notebook_and_the_command_have_the_same_defaults(language):
     values, usual = {}, BenchmarkSettings()
-    exec(parameters_cell(render(LESSON)).source, values)
+    exec(parameters_cell(render(LESSON, language=language)).source, values)
     assert values["RUN_MODE"] == "dry_run"
     assert (values["MODEL_ID"], values["MODEL_REVISION"]) == (usual.model_id, usual.revision)
     assert (values["DTYPE"], values["OPTIMIZER"]) == (usual.dtype, usual.optimizer)
@@ -209,6 +211,23 @@ def test_a_real_run_is_stored_where_the_command_looks_and_is_then_read(tmp_path,
     assert "The library's rows are from your stored run" in text
     assert_agrees_with_the_library(text)
     assert figures(notebook)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["real_cpu", pytest.param("real_gpu", marks=pytest.mark.cuda)])
+def test_a_result_of_the_chinese_notebook_is_reused_by_the_english_one(tmp_path, mode):
+    candidates = [("calm", 0.01, 1.0), ("wild", 1e12, None)]
+    parameters = {"RUN_MODE": mode, "MODEL_ID": "tiny", "CANDIDATES": candidates}
+    chinese = execute(worked_with("zh", **parameters), tmp_path)
+    assert "读取的是你的结果" in output_text(chinese) and "出现了非有限值" in output_text(chinese)
+    pages = [output.get("data", {}).get("text/html", "") for output in outputs(chinese)]
+    assert any(re.search("letter-spacing[^>]*>候选配置<", page) for page in pages)
+    (path,) = (tmp_path / RESULTS_FOLDER).iterdir()
+    stored = path.read_bytes()
+    english = output_text(execute(worked_with(**parameters), tmp_path))
+    assert "the stored result is used" in english and "was not finite in update" in english
+    assert not re.search("[\u4e00-\u9fff]", english)
+    assert path.read_bytes() == stored
 
 
 @pytest.mark.slow

@@ -96,8 +96,8 @@ def plot_puzzle() -> None:
     figure, axes = new_figure(width=7)
     for entry, marker in zip(included_result()["metrics"], "os^", strict=True):
         losses = [update["loss"] for update in entry["updates"]]
-        limit = entry["max_grad_norm"] or tr.label("None")
-        label = LABELS["puzzle_legend"].format(**entry | {"max_grad_norm": limit})
+        legend = "puzzle_legend" if entry["max_grad_norm"] else "puzzle_legend_unclipped"
+        label = LABELS[legend].format(**entry)
         axes.plot(range(1, len(losses) + 1), losses, marker=marker, label=label)
     axes.set(**LABELS["puzzle_axes"], ylim=(0, None))
     axes.legend(loc="lower left", frameon=False)

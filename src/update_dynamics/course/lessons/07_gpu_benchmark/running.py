@@ -126,7 +126,7 @@ def run_beside_library(experiment: Callable[..., Outcomes], plan: Plan) -> None:
         outcomes = _run_learners(experiment, settings)
     except (RuntimeError, MemoryError, UserError) as error:  # Such as a GPU that is full.
         reason = str(error).partition("\n")[0] or type(error).__name__
-        show_note(TEXT["beside_failed"].format(error=reason), status="error")
+        show_note(TEXT["beside_failed"].format(error=translate_written(reason)), status="error")
     else:
         rows = _rows(outcomes, library, settings.on_cuda)
         show_table(
