@@ -74,7 +74,8 @@ def read_notebook(path: Path, suffix: str) -> SavedNotebook:
     data = _read_bytes(path)
     notebook = SavedNotebook(hashlib.sha256(data).hexdigest())
     is_binary = data.startswith((b"%PDF", b"PK\x03\x04"))
-    text, encoding = decode(b"" if is_binary else _without_split_character(data))
+    # Of nothing, the decoder would log that it cannot be decoded.
+    text, encoding = decode((b"" if is_binary else _without_split_character(data)) or b" ")
     if not encoding.startswith("utf"):
         notebook.warnings.append(
             translatable("The file is not UTF-8. It was read as {encoding}.", encoding=encoding)
