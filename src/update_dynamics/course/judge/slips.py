@@ -97,7 +97,8 @@ def _misspelling(exercise: Exercise, answer: Answer, failure: CheckFailure) -> S
 
 
 def _broken_requirement(exercise: Exercise, answer: Answer, failure: CheckFailure) -> Slip | None:
-    is_result = not failure.what or failure.what.startswith("result")
+    # Code such as `result[0]` is never translated, but a translation may start with some.
+    is_result = not failure.what or (failure.what.startswith("result") and failure.what.isascii())
     if failure.requirement in ("value", "type", "part") and failure.got is None and is_result:
         return Slip("missing_return") if _lacks_return(exercise, answer, failure) else None
     if inspect.isroutine(failure.got):
