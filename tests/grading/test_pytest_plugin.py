@@ -2,7 +2,19 @@ import re
 import subprocess
 import sys
 
-from support.submissions import CLIP, LESSON, MERGE, MISTAKE, SOLUTIONS, STATE, bare, filled, save
+from support.submissions import (
+    CLIP,
+    LESSON,
+    MERGE,
+    MISTAKE,
+    SOLUTIONS,
+    STATE,
+    bare,
+    english_in,
+    filled,
+    has_chinese,
+    save,
+)
 
 
 def pytest_in(folder, *arguments):
@@ -19,6 +31,17 @@ def test_one_test_for_each_exercise_with_the_same_feedback(tmp_path):
     assert MISTAKE.name in output
     assert "not started" in output
     assert "pytest_items.py" not in output.partition("FAILURES")[2]
+
+
+def test_each_notebook_fails_in_its_own_language(tmp_path):
+    for name, language in (("a", "zh"), ("b", "en")):
+        save(tmp_path / f"{name}.ipynb", filled(language, **{CLIP: MISTAKE.source}))
+    output = pytest_in(tmp_path, "-k", CLIP, "a.ipynb", "b.ipynb").partition("short test summary")[
+        0
+    ]
+    _, chinese, english = re.split(rf"_+ {CLIP} _+\n", output)
+    assert chinese.startswith("尚不正确：") and not english_in(chinese)
+    assert english.startswith("wrong: ") and not has_chinese(english)
 
 
 def test_other_projects_notebooks_are_left_alone(tmp_path):

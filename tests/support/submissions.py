@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ CLIP, MERGE, STATE = NAMES = [exercise.name for exercise in GRADED]
 SOLUTIONS = {exercise.name: exercise.solution_source for exercise in GRADED}
 STUBS = {exercise.name: exercise.stub_source for exercise in GRADED}
 MISTAKE = mistakes(GRADED[0])[0]
+_CHINESE = re.compile(r"[\u3000-\u9fff\uff00-\uffef]")
 
 
 def code(source, cell_type="code"):
@@ -31,10 +33,20 @@ def bare(*sources):
     return {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
 
 
-def filled(**answers):
+def filled(language="en", /, **answers):
     """The lesson's notebook: solutions where no other answer is given, and no practice answer."""
     practice = {exercise.name: "" for exercise in LESSON.exercises if exercise.is_practice}
-    return json.loads(json.dumps(render(LESSON, worked=True, answers=practice | answers)))
+    notebook = render(LESSON, worked=True, answers=practice | answers, language=language)
+    return json.loads(json.dumps(notebook))
+
+
+def has_chinese(text):
+    return bool(_CHINESE.search(text))
+
+
+def english_in(text):
+    """The words that English prose cannot do without, and that code seldom has."""
+    return re.findall(r"(?i)(?<![\w.-])(?:the|it|is|of|was|cell|line|passed)(?![\w(-])", text)
 
 
 def cells_of(notebook, role):

@@ -2,6 +2,8 @@ import json
 import re
 from itertools import chain
 
+import jupytext
+import nbconvert
 import pytest
 from support.notebooks import RELEASED, RELEASED_IDS
 from support.submissions import (
@@ -33,7 +35,8 @@ TRAINS = re.compile(r"demos\.|\.(backward|step|train|fit)\(|\b(Run|train\w*|fit\
 @pytest.fixture
 def plan(tmp_path):
     def plan(notebook, only=None):
-        saved = read_notebook(save(tmp_path / "work.ipynb", notebook), ".ipynb")
+        suffix = ".py" if isinstance(notebook, str) else ".ipynb"
+        saved = read_notebook(save(tmp_path / "work", notebook), suffix)
         return make_plan(saved, COURSE, only)
 
     return plan
@@ -61,6 +64,10 @@ def current(lesson):
     return render(lesson, worked=True)
 
 
+def chinese(lesson):
+    return render(lesson, worked=True, language="zh")
+
+
 def written_by_the_learner(notebook):
     return "\n".join(
         c["source"] for role in ("exercise", "setup") for c in cells_of(notebook, role)
@@ -69,7 +76,7 @@ def written_by_the_learner(notebook):
 
 EDITIONS = pytest.mark.parametrize(
     ("edition", "lesson"),
-    [(current, lesson) for lesson in COURSE.lessons.values()]
+    [(edition, lesson) for edition in (current, chinese) for lesson in COURSE.lessons.values()]
     + [(released, COURSE.lessons[id]) for id in RELEASED_IDS],
     ids=lambda value: getattr(value, "id", None),
 )
@@ -114,6 +121,50 @@ def test_rewritten_demos_without_ids_train_none_of_the_lessons_models(plan, edit
     found = plan(stripped(notebook))
     ran = [s.source for s in found.program if not (s.is_definition or s.is_import)]
     assert [source for source in ran if re.search(r"\((demos|Run|train)\)", source)] == []
+
+
+def exported(notebook):
+    return nbconvert.PythonExporter().from_notebook_node(notebook)[0]
+
+
+def paired(notebook):
+    return jupytext.writes(notebook, "py:percent")
+
+
+@pytest.mark.parametrize("lesson", COURSE.lessons.values(), ids=lambda lesson: lesson.id)
+@pytest.mark.parametrize("damage", [dict, stripped, exported, paired])
+def test_an_untouched_chinese_notebook_is_chinese_and_not_started(plan, lesson, damage):
+    found = plan(damage(render(lesson, language="zh")))
+    assert (found.lesson, found.language) == (lesson, "zh")
+    assert not any(map(found.is_started, lesson.exercises))
+    assert not found.warnings and not found.not_run()
+    english = plan(damage(render(lesson)))
+    assert (english.language, len(extras(english))) == ("en", len(extras(found)))
+
+
+@pytest.mark.parametrize("lesson", COURSE.lessons.values(), ids=lambda lesson: lesson.id)
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_notebook_may_mix_the_editions(plan, lesson, first):
+    pairs = zip(current(lesson).cells, chinese(lesson).cells, strict=True)
+    notebook = {"cells": [pair[(at + first) % 2] for at, pair in enumerate(pairs)]}
+    found = plan(stripped(notebook))
+    assert not found.warnings and not found.not_run()
+    assert len(extras(found)) == len(extras(plan(stripped(current(lesson)))))
+
+
+def test_the_code_decides_the_language_and_the_metadata_stands_in_for_the_setup_cell(plan):
+    notebook = filled("zh")
+    [setup] = cells_of(notebook, "setup")
+    assert plan(notebook | {"metadata": {}}).language == "zh"
+    switched = notebook | {"cells": [*notebook["cells"], code("set_language('en')")]}
+    assert plan(switched).language == "en"
+    setup["source"] = setup["source"].replace('set_language("zh")', "")
+    assert plan(notebook).language == "en"
+    assert plan(stripped(notebook) | {"metadata": notebook["metadata"]}).language == "en"
+    notebook["cells"].remove(setup)
+    assert plan(notebook).language == "zh"
+    notebook["metadata"]["update_dynamics"]["language"] = ["zh"]
+    assert plan(notebook).language == "en"
 
 
 def test_a_demo_cell_does_not_run_even_when_rewritten_and_says_so(plan):
