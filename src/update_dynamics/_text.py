@@ -1,10 +1,10 @@
 """Turning the bytes of a user's file into text."""
 
+import codecs
 import json
 
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
-# What Python's UTF-8, UTF-16 and East Asian codecs say when the bytes end inside a character.
-_CUT_SHORT = ("unexpected end of data", "truncated data", "incomplete multibyte sequence")
+_CUT = "update_dynamics.cut"
 
 
 def decode(data: bytes) -> tuple[str, str]:
@@ -15,16 +15,20 @@ def decode(data: bytes) -> tuple[str, str]:
     return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
 
 
-def without_cut_characters(data: bytes, encoding: str) -> bytes | None:
-    """`data` without the part of a character that `head -c` or `split` leaves at either end.
+def decode_part(data: bytes, encoding: str) -> str:
+    """Decode strictly, but leave out a character that `head -c` or `split` cut at either end."""
+    # Not an incremental decoder, which refuses "utf-16" without a byte-order mark.
+    return data.decode(encoding, _CUT)
 
-    None if the rest is not in that encoding. Only in UTF-8 can a cut at the start be seen.
-    """
-    whole = data[:3].lstrip(_CONTINUATION_BYTES) + data[3:] if encoding == "utf-8" else data
-    try:
-        whole.decode(encoding)
-    except UnicodeDecodeError as error:
-        if error.reason not in _CUT_SHORT:
-            return None
-        whole = whole[: error.start - len(error.object)]
-    return whole
+
+def _leave_out_a_cut(error: UnicodeError) -> tuple[str, int]:
+    if isinstance(error, UnicodeDecodeError):
+        before, after = error.object[: error.end], error.object[error.end :]
+        # Only UTF-8 shows a cut at the start, or one before the line break that an editor adds.
+        is_start = len(before) <= 3 and not before.strip(_CONTINUATION_BYTES)
+        if not after or (error.encoding == "utf-8" and (is_start or after.isspace())):
+            return "", error.end
+    raise error
+
+
+codecs.register_error(_CUT, _leave_out_a_cut)

@@ -16,7 +16,9 @@ from update_dynamics.course.catalog import load_course
 from update_dynamics.course.judge.judging import judge
 from update_dynamics.experiment.corpus import builtin_paragraphs
 from update_dynamics.experiment.pretraining.run import Run
+from update_dynamics.experiment.pretraining.tokens import prepare_corpus
 from update_dynamics.experiment.training import distance_from, flat_weights
+from update_dynamics.locale import using_language
 
 LESSON = load_course().lesson("08")
 LOOP = LESSON.exercises[-1]
@@ -91,6 +93,26 @@ def test_worked_answer_stands_in_only_for_one_that_does_not_pass(runs, capsys):
     assert capsys.readouterr().out == ""
     assert runs.passing(stub) is runs.worked("pretrain_loss")
     assert "pretrain_loss does not pass yet" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("font", ["A Chinese font", None])
+def test_rows_show_chinese_tokens_whole_or_by_id(runs, font, monkeypatch, capsys):
+    demos, figures = LESSON.module("demos"), []
+    monkeypatch.setattr(demos, "chinese_font", lambda: font)
+    monkeypatch.setattr(demos, "show_figure", lambda figure, _: figures.append(figure))
+    text = [f"{number}我们，可以，开始，一个，问题，解决，需要，时间。" for number in range(40)]
+    demos.draw_rows(runs.worked("PretrainDataset"), prepare_corpus(text, 6400).tokenizer)
+    labels = [label.get_text() for label in figures[0].axes[0].texts]
+    assert all(labels)
+    assert any(re.fullmatch(r"#\d+", label) for label in labels)
+    assert "我们" in labels if font else "".join(labels).isascii()
+    assert "a token's id" in capsys.readouterr().out
+
+
+def test_examples_follow_the_text_and_not_the_edition():
+    tokenizer = prepare_corpus(builtin_paragraphs()[:200], 400).tokenizer
+    with using_language("zh"):
+        assert LESSON.module("demos").example_sentence(tokenizer).isascii()
 
 
 OPTIMIZERS = {

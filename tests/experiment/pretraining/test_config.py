@@ -6,6 +6,7 @@ import torch
 
 from update_dynamics._errors import UserError
 from update_dynamics.experiment.pretraining.config import PretrainConfig, best_device_and_dtype
+from update_dynamics.locale import using_language
 
 
 @pytest.mark.parametrize("rate", [1, np.float64(0.01)])
@@ -41,6 +42,9 @@ def test_defaults():
 def test_bad_setting_is_named(name, value):
     with pytest.raises(UserError, match=f"^{name} cannot be .*Expected"):
         PretrainConfig(**{name: value})
+    with using_language("zh"), pytest.raises(UserError, match=f"^{name} 不能是 .*应为") as caught:
+        PretrainConfig(**{name: value})
+    assert "Expected" not in str(caught.value)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from update_dynamics.experiment.pretraining.models import (
 )
 from update_dynamics.experiment.pretraining.run import Run, rate_share
 from update_dynamics.experiment.pretraining.tokens import prepare_corpus
+from update_dynamics.locale import using_language
 
 STORED = Path(__file__).parents[2] / "fixtures" / "pretraining-checkpoint-v1.pt"
 SMALL = PretrainConfig(
@@ -120,6 +121,15 @@ def test_stored_checkpoint_still_resumes():
     assert (run.config, len(run.history), run.scheduler.last_epoch) == (SMALL, 1, 1)
     train(run)
     assert run.history[-1]["loss"] < run.history[0]["loss"]
+
+
+def test_checkpoint_does_not_depend_on_the_language(tmp_path):
+    for language in ("en", "zh"):
+        with using_language(language):
+            run = Run(SMALL, ROWS)
+            train(run, 1)
+            save_checkpoint(run, tmp_path / language)
+    assert (tmp_path / "en").read_bytes() == (tmp_path / "zh").read_bytes()
 
 
 def test_checkpoint_of_other_rows_is_refused():

@@ -1,5 +1,7 @@
 import gzip
 import json
+import subprocess
+import sys
 import unicodedata
 import warnings
 
@@ -8,6 +10,7 @@ import pytest
 from update_dynamics._errors import UserError
 from update_dynamics.experiment.pretraining import text
 from update_dynamics.experiment.pretraining.text import read_paragraphs
+from update_dynamics.locale import using_language
 
 PARAGRAPHS = ["The café opens at nine, and she is there.", "It costs €5 – “a fair price”.", "End."]
 PLAIN = "\n\n".join(PARAGRAPHS).replace("nine, ", "nine,\n") + "\n"
@@ -107,6 +110,21 @@ def test_file_that_starts_inside_a_character(read, lost):
     assert read("a.txt", "𠮷梯度\n\n裁剪".encode()[lost:]) == ["梯度", "裁剪"]
 
 
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_line_break_after_the_cut(read, newline):
+    assert read("a.txt", "梯度裁剪".encode()[:-1] + newline) == ["梯度裁"]
+
+
+def test_given_encoding_needs_no_byte_order_mark_and_no_other_letter(read):
+    assert read("a.txt", "梯度裁剪".encode("utf-16")[2:-1], encoding="utf-16") == ["梯度裁"]
+    assert read("a.txt", "clip 梯".encode()[:-1], encoding="UTF8") == ["clip"]
+
+
+def test_damage_in_the_middle_is_not_taken_for_a_cut(read):
+    with pytest.raises(UserError, match="position 9"):
+        read("a.txt", "梯度裁剪".encode()[:-1] * 2, encoding="utf-8")
+
+
 def test_records_cut_at_any_byte_lose_only_that_record(read):
     record = '{"text": "梯度\\u88c1", "id": [1]}'.encode()
     for cut in range(1, len(record)):
@@ -127,6 +145,7 @@ def test_last_letter_of_a_code_page_is_not_taken_for_a_cut(read):
         ("a.txt", " \n", "holds no text"),
         ("a.jsonl", "", "holds no text"),
         ("a.jsonl", LINES + '{"text" "x"}\n', "line 4: Expecting"),
+        ("a.jsonl", "# Exported today\n" + LINES, "line 1: Expecting"),
         ("a.jsonl", '{"text": "cut o', "line 1: Unterminated"),
         ("a.jsonl", LINES + '{"content": "x"}', r"record 4: .*only \['content'\]"),
         ("a.jsonl", '{"text": ["x"]}', "record 1: .* not a string"),
@@ -136,7 +155,7 @@ def test_last_letter_of_a_code_page_is_not_taken_for_a_cut(read):
         ("a.txt", b"%PDF-1.7", "not plain text"),
         ("a.txt", b"abcdef\0\0\1", "not plain text"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_unusable_file(read, name, content, message):
     with pytest.raises(UserError, match=message):
@@ -147,6 +166,24 @@ def test_unusable_file(read, name, content, message):
 def test_wrong_encoding(read, encoding):
     with pytest.raises(UserError, match="cannot be read as text"):
         read("a.txt", PLAIN, encoding=encoding)
+
+
+def test_warnings_and_errors_in_chinese(read):
+    with using_language("zh"):
+        with pytest.warns(UserWarning, match="按 gb18030 读取.*梯度裁剪"):
+            read("a.txt", "梯度裁剪".encode("gbk"))
+        with pytest.raises(UserError, match=r'第 1 条记录：没有 "text".*。每条记录'):
+            read("a.jsonl", '{"content": "x"}')
+
+
+def test_the_benchmark_reads_text_without_bs4_or_babel(tmp_path):
+    (tmp_path / "a.txt").write_bytes("梯度".encode()[:-1])
+    code = (
+        "import pathlib, sys; sys.modules.update(bs4=None, babel=None); "
+        "from update_dynamics.benchmark.settings import read_texts; "
+        "assert len(read_texts(pathlib.Path('a.txt'))) == 1"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
 def test_missing_file_folder_and_limit(read, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from update_dynamics._errors import UserError
 from update_dynamics.experiment.corpus import builtin_paragraphs
+from update_dynamics.experiment.pretraining import merges
 from update_dynamics.experiment.pretraining.tokens import EOS_ID, all_targets, prepare_corpus
 
 
@@ -76,6 +77,17 @@ def test_built_in_text_gets_the_librarys_tokens(corpus):
 def test_runs_ties_and_exhausted_pairs_get_the_librarys_tokens(letters, vocab_size):
     corpus = prepare_corpus(clauses(vocab_size, letters, 60), vocab_size)
     assert_is_the_librarys_tokenizer(corpus, vocab_size)
+
+
+@pytest.mark.parametrize("vocab_size", [400, 70_000])
+def test_words_counted_in_parts_get_the_librarys_tokens(vocab_size, monkeypatch):
+    monkeypatch.setattr(merges, "_WORDS_AT_ONCE", 7)
+    corpus = prepare_corpus(clauses(0, "哈 啊，ab", 60), vocab_size)
+    assert_is_the_librarys_tokenizer(corpus, vocab_size)
+
+
+def test_count_of_a_word_can_pass_16_bits():
+    assert merges.learn_merges(["ab"] * 2**16 + ["cd"] * 2, 1) == [("a", "b")]
 
 
 def test_text_without_spaces_is_tokenized_in_a_small_multiple_of_its_size():

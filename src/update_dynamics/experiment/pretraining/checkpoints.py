@@ -13,9 +13,12 @@ import torch
 
 from ..._errors import UserError
 from ..._storage import write_atomically
+from ...locale import Translator
 from .batches import Rows
 from .config import PretrainConfig
 from .run import Run
+
+tr = Translator(__file__)
 
 SCHEMA = "update-dynamics-pretraining-checkpoint/v1"
 
@@ -47,7 +50,8 @@ def save_checkpoint(run: Run, path: str | os.PathLike[str]) -> None:
     try:
         write_atomically(Path(path), buffer.getvalue())
     except OSError as error:
-        raise UserError(f"{path} cannot be written: {error.strerror}.") from None
+        message = tr("{path} cannot be written: {reason}.", path=path, reason=error.strerror)
+        raise UserError(message) from None
 
 
 def load_checkpoint(path: str | os.PathLike[str], rows: Rows, device: str | None = None) -> Run:
@@ -58,7 +62,10 @@ def load_checkpoint(path: str | os.PathLike[str], rows: Rows, device: str | None
     state = _read(path)
     if state["rows_sha256"] != _fingerprint(rows):
         raise UserError(
-            f"{path} was trained on other rows. Use the same text, vocab_size and seq_len."
+            tr(
+                "{path} was trained on other rows. Use the same text, vocab_size and seq_len.",
+                path=path,
+            )
         )
     run = Run(PretrainConfig(**state["config"] | ({"device": device} if device else {})), rows)
     for part in _PARTS:
@@ -69,17 +76,26 @@ def load_checkpoint(path: str | os.PathLike[str], rows: Rows, device: str | None
 
 def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
     if not Path(path).is_file():
-        raise UserError(f"{path} is not a file. Name one that save_checkpoint wrote.")
+        raise UserError(tr("{path} is not a file. Name one that save_checkpoint wrote.", path=path))
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, RuntimeError, EOFError, LookupError, ValueError, pickle.UnpicklingError):
         state = None
     if not isinstance(state, dict) or state.get("schema_version") != SCHEMA:
-        raise UserError(f"{path} is no readable {SCHEMA} file. Use one that save_checkpoint wrote.")
+        raise UserError(
+            tr(
+                "{path} is no readable {schema} file. Use one that save_checkpoint wrote.",
+                path=path,
+                schema=SCHEMA,
+            )
+        )
     try:
         msgspec.convert(state, _Checkpoint)
     except msgspec.ValidationError as error:
-        raise UserError(f"{path} is damaged: {error}. Use an earlier checkpoint.") from None
+        message = tr(
+            "{path} is damaged: {error}. Use an earlier checkpoint.", path=path, error=error
+        )
+        raise UserError(message) from None
     return state
 
 

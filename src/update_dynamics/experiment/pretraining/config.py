@@ -1,5 +1,6 @@
 """Every setting of a pretraining run. Importing this does not load transformers."""
 
+import re
 import sys
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
@@ -9,12 +10,24 @@ import torch
 from msgspec import Meta
 
 from ..._errors import UserError
+from ...locale import Translator, translatable
+
+tr = Translator(__file__)
 
 SMALLEST_VOCABULARY = 259  # Every byte, and the three special tokens.
 
 _DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 _Count = Annotated[int, Meta(ge=1)]
 _Positive = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
+# What msgspec can say about these settings, so that it can be said in another language.
+_RULES = {
+    "Expected (.+), got (.+)": translatable("Expected {kind}, got {detail}"),
+    "Expected (.+) that's a multiple of (.+)": translatable(
+        "Expected {kind} that's a multiple of {detail}"
+    ),
+    "Expected (.+) matching regex (.+)": translatable("Expected {kind} matching regex {detail}"),
+    "Expected (`.+`) (.+)": translatable("Expected {kind} {detail}"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +69,13 @@ class PretrainConfig:
 
     def __post_init__(self) -> None:
         if self.dtype not in _DTYPES:
-            raise UserError(f"dtype cannot be {self.dtype!r}. Expected one of {_DTYPES}.")
+            raise UserError(
+                tr(
+                    "dtype cannot be {value!r}. Expected one of {dtypes}.",
+                    value=self.dtype,
+                    dtypes=_DTYPES,
+                )
+            )
         for field in fields(self):
             # Any true or false value will do for a switch.
             if field.name not in ("dtype", "use_moe"):
@@ -68,7 +87,17 @@ def _validate(name: str, value: Any, annotation: Any) -> None:
         # numpy.float64 is a float too, but msgspec takes no subclass.
         msgspec.convert(float(value) if isinstance(value, float) else value, annotation)
     except msgspec.ValidationError as error:
-        raise UserError(f"{name} cannot be {value!r}. {error}.") from None
+        message = tr(
+            "{name} cannot be {value!r}. {rule}.", name=name, value=value, rule=_rule(error)
+        )
+        raise UserError(message) from None
+
+
+def _rule(error: msgspec.ValidationError) -> str:
+    for pattern, text in _RULES.items():
+        if found := re.fullmatch(pattern, str(error)):
+            return tr(text, kind=found[1], detail=found[2])
+    return str(error)
 
 
 def best_device_and_dtype() -> tuple[str, torch.dtype]:

@@ -7,9 +7,12 @@ from typing import Any
 import torch
 
 from ..._errors import UserError
+from ...locale import Translator
 from .batches import MicroBatch, Rows, plan_updates, stack_rows
 from .config import PretrainConfig
 from .models import build_model
+
+tr = Translator(__file__)
 
 _FINAL_SHARE = 0.1
 
@@ -23,7 +26,7 @@ class Run:
 
     def __init__(self, config: PretrainConfig, rows: Rows) -> None:
         if config.device == "cuda" and not torch.cuda.is_available():
-            raise UserError('torch finds no CUDA device. Use device="cpu".')
+            raise UserError(tr('torch finds no CUDA device. Use device="cpu".'))
         self.config, self.rows = config, rows
         self.plan = plan_updates(len(rows), config)
         self.model = build_model(config)

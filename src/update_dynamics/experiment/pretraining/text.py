@@ -1,6 +1,5 @@
 """Reading a learner's own text: a plain file, or JSON Lines with a "text" in each record."""
 
-import codecs
 import json
 import os
 import re
@@ -11,8 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ..._errors import UserError
-from ..._text import decode, without_cut_characters
+from ..._text import decode, decode_part
+from ...locale import Translator
 from ..corpus import distinct_paragraphs
+
+tr = Translator(__file__)
 
 MAX_BYTES = 64 << 20
 
@@ -40,7 +42,9 @@ def read_paragraphs(path: str | os.PathLike[str], *, encoding: str | None = None
         text = text.replace("\n", "\n\n")
     text = unicodedata.normalize("NFC", text).replace("\0", " ")
     if not (paragraphs := distinct_paragraphs(_BLANK_LINE.split(text))):
-        raise UserError(f"{path} holds no text. Choose a file with some paragraphs in it.")
+        raise UserError(
+            tr("{path} holds no text. Choose a file with some paragraphs in it.", path=path)
+        )
     return paragraphs
 
 
@@ -48,9 +52,9 @@ def read_texts(path: Path) -> list[str]:
     """The benchmark's examples: each record's text, or else each line. No encoding is guessed."""
     data = _read_bytes(path)
     encoding = json.detect_encoding(data)
-    if (whole := _whole_characters(data, encoding)) is None:
-        raise UserError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.")
-    text = whole.decode(encoding)
+    if not _fits(data, encoding):
+        raise UserError(tr("{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.", path=path))
+    text = decode_part(data, encoding)
     # Lines of other JSON in a plain file are examples as they stand.
     if path.suffix.lower() in _JSON_SUFFIXES or (
         _JSON_START.match(text) and _TEXT_KEY.search(text)
@@ -59,7 +63,7 @@ def read_texts(path: Path) -> list[str]:
     else:
         examples = text.splitlines()
     if not (examples := [example.strip() for example in examples if example.strip()]):
-        raise UserError(f"{path} holds no text. Write one example a line.")
+        raise UserError(tr("{path} holds no text. Write one example a line.", path=path))
     return examples
 
 
@@ -73,18 +77,27 @@ def _read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
+        raise UserError(
+            tr("{path} cannot be read: {reason}.", path=path, reason=error.strerror)
+        ) from None
     if len(data) > MAX_BYTES:
-        raise UserError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Use a part of it.")
+        limit = MAX_BYTES >> 20
+        raise UserError(
+            tr("{path} is over the limit of {limit} MiB. Use a part of it.", path=path, limit=limit)
+        )
     return data
 
 
 def _read(path: Path, encoding: str | None) -> str:
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a locked folder)
-        raise UserError(f"{path.absolute()} is not a file. Name one .txt or .jsonl file.")
+        raise UserError(
+            tr("{path} is not a file. Name one .txt or .jsonl file.", path=path.absolute())
+        )
     data = _read_bytes(path)
     if data.startswith(_NOT_TEXT) or _is_binary(text := _decode(data, encoding, path)):
-        raise UserError(f"{path} is not plain text. Unpack it, or save it as a UTF-8 .txt file.")
+        raise UserError(
+            tr("{path} is not plain text. Unpack it, or save it as a UTF-8 .txt file.", path=path)
+        )
     return text
 
 
@@ -93,36 +106,39 @@ def _is_binary(text: str) -> bool:
 
 
 def _decode(data: bytes, encoding: str | None, path: Path) -> str:
+    # The guess comes last: one cut character makes it rule out the right encoding.
+    likely = (name for name in (json.detect_encoding(data), "gb18030") if _fits(data, name))
+    used = encoding or next(likely, None) or decode(data)[1]
     try:
-        if encoding:
-            used = codecs.lookup(encoding).name
-            data = without_cut_characters(data, used) or data
-        else:
-            # The guess comes last: one cut character would rule out the right encoding.
-            likely = (json.detect_encoding(data), "gb18030")
-            fits = ((whole, name) for name in likely if (whole := _whole_characters(data, name)))
-            data, used = next(fits, None) or (data, decode(data)[1])
         # Strictly, so that no damaged byte becomes a replacement character unnoticed.
-        text = data.decode(used)
+        text = decode_part(data, used)
     except (UnicodeError, LookupError) as error:
-        raise UserError(
-            f"{path} cannot be read as text ({error}). Save it as UTF-8, or give its encoding."
-        ) from None
-    if not encoding and not used.startswith("utf") and not _is_binary(text):
-        warnings.warn(
-            f"{path} is not valid UTF-8, so its encoding was guessed. Read as {used}, it holds "
-            f"{_first_non_ascii(text)!r}. If that is wrong, save it as UTF-8 or give its encoding.",
-            stacklevel=4,
+        message = tr(
+            "{path} cannot be read as text ({error}). Save it as UTF-8, or give its encoding.",
+            path=path,
+            error=error,
         )
+        raise UserError(message) from None
+    if not encoding and not used.startswith("utf") and not _is_binary(text):
+        message = tr(
+            "{path} is not valid UTF-8, so its encoding was guessed. Read as {encoding}, it holds "
+            "{excerpt!r}. If that is wrong, save it as UTF-8 or give its encoding.",
+            path=path,
+            encoding=used,
+            excerpt=_first_non_ascii(text),
+        )
+        warnings.warn(message, stacklevel=4)
     return text
 
 
-def _whole_characters(data: bytes, encoding: str) -> bytes | None:
-    """Like `without_cut_characters`, for an encoding that is only supposed."""
-    whole = without_cut_characters(data, encoding)
-    # With only ASCII left, what looks cut may be a letter of a code page, as in "café".
-    is_doubtful = whole != data and encoding in ("utf-8", "gb18030")
-    return None if is_doubtful and whole is not None and whole.isascii() else whole
+def _fits(data: bytes, encoding: str) -> bool:
+    try:
+        # If only ASCII is left, what looks cut may be a letter of a code page, as in "café".
+        if decode_part(data, encoding).isascii() and encoding in ("utf-8", "gb18030"):
+            data.decode(encoding)
+    except UnicodeError:
+        return False
+    return True
 
 
 def _first_non_ascii(text: str) -> str:
@@ -133,35 +149,45 @@ def _first_non_ascii(text: str) -> str:
 
 def _record_texts(text: str, path: Path) -> list[str]:
     """The text of each record in JSON Lines, or in one JSON list."""
-    remedy = 'Each record must look like {"text": "..."}.'
     as_list = "[" + ",".join(_whole_records(text, path)).rstrip().removesuffix(",") + "]"
     try:
         # Python's own json, because it also writes NaN and halves of emoji, which msgspec refuses.
         values = json.loads(as_list, strict=False)
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise UserError(f"{path}, line {error.lineno}: {reason}. {remedy}") from None
+        fault = tr("{path}, line {line}: {reason}.", path=path, line=error.lineno, reason=reason)
+        raise _bad_record(fault) from None
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} cannot be read as JSON: {error}. {remedy}") from None
+        fault = tr("{path} cannot be read as JSON: {error}.", path=path, error=error)
+        raise _bad_record(fault) from None
     records = chain.from_iterable(v if isinstance(v, list) else [v] for v in values)
     texts = []
     for number, record in enumerate(records, 1):
         try:
             texts.append(_text_of(record))
         except ValueError as error:
-            raise UserError(f"{path}, record {number}: {error}. {remedy}") from None
+            fault = tr("{path}, record {number}: {error}.", path=path, number=number, error=error)
+            raise _bad_record(fault) from None
     return texts
+
+
+def _bad_record(fault: str) -> UserError:
+    example = '{"text": "..."}'
+    return UserError(
+        tr("{fault} Each record must look like {example}.", fault=fault, example=example)
+    )
 
 
 def _whole_records(text: str, path: Path) -> list[str]:
     """The source of each record. A file that was cut to size starts or ends inside one."""
     records = _BETWEEN_RECORDS.split(text)
-    if len(records) > 1 and not _JSON_START.match(records[0]):
-        warnings.warn(f"{path} starts inside a record, which is left out.", stacklevel=4)
-        # Its line breaks stay, so that an error names the right line.
-        records[:2] = ["\n" * records[0].count("\n") + records[1]]
+    if len(records) > 1 and "\n" not in records[0] and not _JSON_START.match(records[0]):
+        message = tr("{path} starts inside a record, which is left out.", path=path)
+        warnings.warn(message, stacklevel=4)
+        del records[0]
     if len(records) > 1 and not text.endswith("\n") and _is_unfinished(records[-1]):
-        warnings.warn(f"{path} ends inside a record, which is left out.", stacklevel=4)
+        message = tr("{path} ends inside a record, which is left out.", path=path)
+        warnings.warn(message, stacklevel=4)
         records.pop()
     return records
 
@@ -176,11 +202,11 @@ def _is_unfinished(record: str) -> bool:
 
 def _text_of(record: Any) -> str:
     if not isinstance(record, dict):
-        raise ValueError("it is not a JSON object")
+        raise ValueError(tr("it is not a JSON object"))
     fields = {key.strip().lower(): value for key, value in record.items()} | record
     if "text" not in fields:
-        raise ValueError(f'it has no "text", only {list(record)[:5]}')
+        raise ValueError(tr('it has no "text", only {keys}', keys=list(record)[:5]))
     if not isinstance(fields["text"], str | None):
-        raise ValueError('its "text" is not a string')
+        raise ValueError(tr('its "text" is not a string'))
     # A JSON escape can spell half of an emoji, which a tokenizer refuses.
     return (fields["text"] or "").encode(errors="replace").decode()

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from torch import Tensor
 
 from ..._errors import UserError
+from ...locale import Translator
 from ..corpus import distinct_paragraphs, split_paragraphs
 from .merges import learn_merges
+
+tr = Translator(__file__)
 
 PAD_ID, BOS_ID, EOS_ID = range(3)
 FEWEST_PARAGRAPHS = 20
@@ -36,8 +39,12 @@ def prepare_corpus(paragraphs: Iterable[str], vocab_size: int) -> Corpus:
     distinct = distinct_paragraphs(paragraphs)
     if len(distinct) < FEWEST_PARAGRAPHS:
         raise UserError(
-            f"the text has {len(distinct)} distinct paragraphs, and at least {FEWEST_PARAGRAPHS} "
-            "are needed to hold some out. Add text, or put blank lines between its paragraphs."
+            tr(
+                "the text has {count} distinct paragraphs, and at least {fewest} are needed to "
+                "hold some out. Add text, or put blank lines between its paragraphs.",
+                count=len(distinct),
+                fewest=FEWEST_PARAGRAPHS,
+            )
         )
     share = min(0.1, _HELD_OUT_CHARACTERS / sum(map(len, distinct)))
     parts = split_paragraphs(distinct, held_out=share)
@@ -59,7 +66,7 @@ def _train_tokenizer(paragraphs: list[str], vocab_size: int) -> Tokenizer:
     splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
     words = (word for text in paragraphs for word, _ in splitter.pre_tokenize_str(text))
     tokens = _SPECIAL_TOKENS + sorted(splitter.alphabet())
-    merges = list(islice(learn_merges(words), max(0, vocab_size - len(tokens))))
+    merges = learn_merges(words, vocab_size - len(tokens))
     tokens += [left + right for left, right in merges]
     tokenizer = Tokenizer(models.BPE({token: index for index, token in enumerate(tokens)}, merges))
     tokenizer.add_special_tokens(_SPECIAL_TOKENS)
