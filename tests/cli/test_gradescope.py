@@ -14,7 +14,7 @@ import psutil
 import pytest
 import torch
 from support.own_lessons import ONLY_SMALL, write_quiz
-from support.submissions import CLIP, MISTAKE, NAMES, filled, save
+from support.submissions import CLIP, MISTAKE, NAMES, english_in, filled, has_chinese, save
 from typer.testing import CliRunner
 
 from update_dynamics.cli import app
@@ -68,6 +68,20 @@ def test_a_built_in_lesson(tmp_path):
     results = submit(tmp_path, {"mine.ipynb": b""})
     assert results["score"] == 0
     assert "mine.ipynb: The file is empty" in results["output"]
+
+
+def test_a_notebook_is_answered_in_its_language_and_any_other_file_in_the_bundles(tmp_path):
+    install(tmp_path, "06", "--lang", "zh")
+
+    def text(results):
+        return "\n".join(part["output"] for part in (results, *results["tests"]))
+
+    worse = filled("en", **{CLIP: "", NAMES[1]: ""})
+    better = filled("zh", **{CLIP: f"{MISTAKE.source}\n!ls"})
+    results = submit(tmp_path, {"a.ipynb": worse, "b.ipynb": better})
+    assert results["score"] == 2 and "!ls" in results["output"] and not english_in(text(results))
+    assert not has_chinese(text(submit(tmp_path, {"a.ipynb": render(load_course().lesson("06"))})))
+    assert "a.ipynb：文件是空的" in text(submit(tmp_path, {"a.ipynb": b""}))
 
 
 @pytest.mark.slow
