@@ -397,7 +397,7 @@ def update_together(model: Any, optimizer: Any, micro_batches: list, max_norm: f
 
 # %% [markdown]
 r"""
-Now run those three functions on two real ranks. Each rank gets three micro-batches of very different sizes, one of them
+Now run those three functions on two real ranks. Each rank gets three micro-batches of very different sizes, one of rank 0's
 empty, and makes five updates with AdamW. The reference is one process that takes everything as a single batch.
 
 **Predict.** How often does DDP exchange gradients in an update, with and without `no_sync`? Will the weights differ?

@@ -748,7 +748,7 @@ if ready(decay_groups):
 
 # %% [markdown]
 r"""
-The embedding is exempt, so it has no equilibrium. The two inner matrices are near theirs, and the output layer is far below it, as the Llama's was.
+The embedding is exempt, so it has no equilibrium. The two inner matrices' ratios are near theirs, and the output layer's is far below it, as the Llama's was.
 
 ## What this does not show
 
