@@ -71,7 +71,7 @@ class Handout:
 
 def languages_of(source: str) -> tuple[str, ...]:
     """The editions that code may be from. Without Chinese in it, it needs no catalogue."""
-    return LANGUAGES if _CHINESE.search(source) else (ENGLISH,)
+    return LANGUAGES if not source.isascii() and _CHINESE.search(source) else (ENGLISH,)
 
 
 def _sets_language(statement: Statement) -> bool:
