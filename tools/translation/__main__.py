@@ -34,6 +34,8 @@ def write(language: str, domain: str, catalogue: Catalog) -> None:
     body = BytesIO()
     for message in catalogue:
         message.flags &= {"fuzzy"}
+        # Babel reads the earlier English of a fuzzy entry back as a translator's comment.
+        message.user_comments = [line for line in message.user_comments if line[:1] != "|"]
         message.previous_id = message.previous_id if message.fuzzy else []
     options = {"omit_header": True, "no_location": True, "ignore_obsolete": True}
     write_po(body, catalogue, width=0, include_previous=True, **options)

@@ -45,7 +45,8 @@ def _messages(path: Path) -> Found:
     elif path.suffix in (".html", ".j2"):
         tree = jinja2.Environment().parse(path.read_text(encoding="utf-8"))
         for _, _, text in jinja2.ext.extract_from_ast(tree, ["tr"], babel_style=False):
-            yield text[0], "message"  # type: ignore[index,misc]
+            if text and text[0]:  # None for `tr(variable)`.
+                yield text[0], "message"
 
 
 def _in_notebook(lesson: Lesson) -> Found:

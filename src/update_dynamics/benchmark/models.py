@@ -325,7 +325,7 @@ def _cannot_load(settings: BenchmarkSettings, error: BaseException) -> UserError
         smaller = [TINY] if settings.model_id == SMALLER_MODEL else [SMALLER_MODEL, TINY]
         remedy = tr(
             "Check the name, give a folder that holds the model (from ModelScope, for one), "
-            'use a mirror (--endpoint URL, or endpoint="URL" in the notebook\'s run_experiment), '
+            "use a mirror (--endpoint URL, or HUB_ENDPOINT in the notebook), "
             "or choose a smaller model ({smaller}).",
             smaller=tr(" or ").join(smaller),
         )

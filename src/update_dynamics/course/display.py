@@ -1,5 +1,6 @@
 """Showing text, tables and figures in a notebook, or as plain text anywhere else."""
 
+import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 
 # Only the border is coloured: the text keeps the theme's colour, light or dark.
 _BORDERS = {"passed": "#009E73", "wrong": "#E69F00", "error": "#D55E00", "timeout": "#D55E00"}
+_WIDE = re.compile(r"[\u3000-\u9fff\uff01-\uff60]+")
+# Padded text gives a Chinese character two columns, but a browser draws it only 1em wide.
+_TWO_COLUMNS_EACH = (
+    r'<span style="letter-spacing:calc(2ch - 1em);text-spacing-trim:space-all">\g<0></span>'
+)
 
 _translate_label: Callable[[str], str] = str
 
@@ -33,12 +39,24 @@ def show_note(body: str, *, heading: str = "", status: str = "") -> None:
     """A box of plain text. Indented lines are set as code."""
     lines = [f"<strong>{escape(heading)}</strong>"] if heading else []
     for line in body.splitlines():
-        font = "font-family:monospace;" if line.startswith(" ") else ""
-        lines.append(f'<div style="white-space:pre-wrap;{font}">{escape(line)}</div>')
+        is_code = line.startswith(" ")
+        font, text = (
+            ("font-family:monospace;", _in_columns(line)) if is_code else ("", escape(line))
+        )
+        lines.append(f'<div style="white-space:pre-wrap;{font}">{text}</div>')
     style = f"border-left:4px solid {_BORDERS.get(status, '#888')};padding:4px 12px;line-height:1.5"
     # The classes keep MathJax from reading a learner's dollar signs as formulas.
     html = f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(lines)}</div>'
     _show(f"{heading}\n{body}".strip(), {"text/html": html})
+
+
+def print_aligned(text: str) -> None:
+    """`print` for a plain-text table, whose columns must line up in Chinese too."""
+    if current_language() == ENGLISH or get_ipython() is None:
+        print(text, flush=True)
+    else:
+        html = f'<pre style="margin:0;white-space:pre-wrap">{_in_columns(text)}</pre>'
+        _show(text, {"text/html": html})
 
 
 def show_markdown(text: str) -> None:
@@ -81,6 +99,10 @@ def show_figure(figure: "Figure", description: str) -> None:
 @cache
 def _say_once_that_a_font_is_missing() -> None:
     show_note(say("no_font"))
+
+
+def _in_columns(text: str) -> str:
+    return _WIDE.sub(_TWO_COLUMNS_EACH, escape(text))
 
 
 def _cell(value: Any, number_format: str) -> str:

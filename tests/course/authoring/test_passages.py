@@ -32,12 +32,18 @@ def texts(strings):
 
 
 def test_only_what_a_reader_needs_is_a_passage():
-    always = ["Greek comes first.", "One comment,\non two lines.", "Return x.\n\n- Refuse None."]
+    always = [
+        "Greek comes first.",
+        "One comment,\non two lines.",
+        "given",
+        "Return x.\n\n- Refuse None.",
+    ]
     printed = ["x is missing", "the loss:", "is {η['held-out loss']:.2f} for {answer(2)!r:>{4}}"]
     assert texts("none") == always
     assert texts("printed") == always + printed
     assert "Look again." in texts("sentences")
-    assert labels(CODE) == [("held-out loss", 1), ("note", 12), ("Look again.", 12)]
+    assert labels(CODE) == [("held-out loss", 1), ("note", 12), ("Look again.", 12), ("and so", 13)]
+    assert labels('f("η·sharpness/2", "run.pt", reduction="sum")') == [("η·sharpness/2", 1)]
 
 
 def test_a_long_label_stays_in_the_code_and_gets_a_gloss():

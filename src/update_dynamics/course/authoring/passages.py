@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from .stubs import GIVEN_MARK, Definition
+from .stubs import Definition
 
 Kind = Literal["prose", "docstring", "comment", "string", "f-string"]
 Lookup = Callable[[str], str]
@@ -20,9 +20,9 @@ Strings = Literal["none", "printed", "sentences"]
 
 _PARAGRAPH = re.compile(r"```.*?```|\S.*?(?=\n\s*\n|\s*\Z)", re.DOTALL)
 _WORD = re.compile(r"[A-Za-z]{2}|[^\x00-\u2dff]")
-_IDENTIFIER = re.compile(r"\S*[_./]\w+")
+_IDENTIFIER = re.compile(r"[\w./-]*[_./]\w+", re.ASCII)
 _NOT_WORDS = re.compile(r"<!--.*?-->|\{[^{}]*\}", re.DOTALL)
-_CODE_IN_A_COMMENT = re.compile(rf"{GIVEN_MARK}$|# (@param|[\w.]+\(.*\)$)")
+_CODE_IN_A_COMMENT = re.compile(r"# (@param|[\w.]+\(.*\)$)")
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,9 @@ def labels(source: str) -> list[tuple[str, int]]:
         (str(node.value), node.end_lineno or 1)
         for node, parents in _literals(ast.parse(source))
         if isinstance(node, ast.Constant)
-        and not (_is_docstring(parents) or _is_printed(parents) or _is_never_shown(parents[-1]))
+        and not (
+            _is_docstring(parents) or _is_printed(parents) or _is_never_shown(node, parents[-1])
+        )
     ]
     return [item for item in found if has_words(item[0]) and not _IDENTIFIER.fullmatch(item[0])]
 
@@ -144,9 +146,11 @@ def _is_printed(parents: tuple[ast.AST, ...]) -> bool:
     )
 
 
-def _is_never_shown(parent: ast.AST) -> bool:
+def _is_never_shown(node: ast.Constant, parent: ast.AST) -> bool:
+    if isinstance(parent, ast.keyword):  # Such as reduction="sum".
+        return " " not in str(node.value)
     is_lookup = isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Load)
-    return is_lookup or isinstance(parent, ast.Compare | ast.keyword | ast.arguments)
+    return is_lookup or isinstance(parent, ast.Compare | ast.arguments)
 
 
 def _template(node: ast.JoinedStr) -> str:

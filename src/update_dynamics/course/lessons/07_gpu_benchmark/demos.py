@@ -10,6 +10,7 @@ from update_dynamics.benchmark import compare_conditions, load_result, report
 from update_dynamics.benchmark.locations import SHIPPED_FOLDER, SHIPPED_LABEL, result_path
 from update_dynamics.benchmark.plots import plot_result
 from update_dynamics.benchmark.results import NON_FINITE, OUT_OF_MEMORY, Result, completed_metrics
+from update_dynamics.course.display import print_aligned
 from update_dynamics.course.notebook import (
     demo,
     demo_labels,
@@ -22,7 +23,6 @@ from update_dynamics.locale import Translator
 
 from .fairness import plot_repeats as plot_repeats
 from .fairness import show_leftovers as show_leftovers
-from .printing import print_aligned
 from .running import file_errors_as_user_errors
 from .running import plan_experiment as plan_experiment
 from .running import run_and_store as run_and_store

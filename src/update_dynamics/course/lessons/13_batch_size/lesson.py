@@ -492,7 +492,7 @@ if ready(signal_and_noise, forecast_steps, fit_knee):
     slow_fits = fits["SGD", GOAL] | {"forecast": [forecast_fit(p, GOAL) for p in slow_pilots]}
     demos.show_fits(
         {("tuned", GOAL): fits["SGD", GOAL], ("a quarter of that", GOAL): slow_fits},
-        "the pilot's rate",
+        first_column="the pilot's rate",
     )
 
 # %% [markdown]
