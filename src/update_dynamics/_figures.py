@@ -34,10 +34,15 @@ def new_figure(
     return figure, axes
 
 
-def to_png(figure: Figure) -> bytes:
-    if family := chinese_font():  # Only for the glyphs that the usual font lacks.
+def with_chinese_font(figure: Figure) -> Figure:
+    """Add a font, if there is one, for the glyphs that the usual one lacks."""
+    if family := chinese_font():
         for text in figure.findobj(Text):
             text.set_fontfamily([*text.get_fontfamily(), family])
+    return figure
+
+
+def to_png(figure: Figure) -> bytes:
     buffer = BytesIO()
-    figure.savefig(buffer, format="png")
+    with_chinese_font(figure).savefig(buffer, format="png")
     return buffer.getvalue()

@@ -71,7 +71,6 @@ def test_text_is_read_as_editors_save_it(tmp_path, encoding):
     [
         ("a.jsonl", '{"id": 1, "text": "梯度\\n裁剪"}\n{"text": null}\n', ["梯度\n裁剪"]),
         ("a.txt", '{"text": "a"}\r\n{"text": "b \\ud83d"}', ["a", "b ?"]),
-        ("a.txt", '{"sum": 3} is JSON\n{"sum": 4}', ['{"sum": 3} is JSON', '{"sum": 4}']),
         ("a.txt", "e\u0301  a\ne\u0301  a\n", ["e\u0301  a"] * 2),
     ],
 )
@@ -80,6 +79,28 @@ def test_records_give_their_text_and_plain_lines_stay_as_they_are(
 ):
     (tmp_path / name).write_bytes(content.encode())
     assert read_texts(tmp_path / name) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.jsonl", '{"instruction": "a", "output": "b"}', 'it has no "text"'),
+        ("a.jsonl", '{"text": "a"}\n{"body": "b"}', "record 2"),
+        ("a.json", "not JSON\nat all", "line 1"),
+        ("a.txt", '{"content": [{"text": "a"}]}', 'it has no "text"'),
+        ("a.txt", '{"sum": 3} is JSON\n{"sum": 4}', "line 1"),
+    ],
+)
+def test_lines_of_other_json_stay_examples_with_a_warning(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content.encode())
+    with pytest.warns(UserWarning, match=f"{cause}.* used as it stands"):
+        assert read_texts(tmp_path / name) == content.splitlines()
+
+
+def test_a_later_part_of_split_records_needs_no_suffix(tmp_path):
+    (tmp_path / "xab").write_bytes('度"}\n{"id": 2, "text": "裁剪"}\n'.encode()[1:])
+    with pytest.warns(UserWarning, match="starts inside a record"):
+        assert read_texts(tmp_path / "xab") == ["裁剪"]
 
 
 def test_text_that_was_cut_inside_a_character(tmp_path):
@@ -94,9 +115,8 @@ def test_text_that_was_cut_inside_a_character(tmp_path):
         ("梯度裁剪".encode("gbk"), "not UTF-8"),
         (b" \n", "no text"),
         ("café".encode("cp1252"), "not UTF-8"),
-        (b'{"text": "a"}\n{"body": "b"}\n', "record 2"),
     ],
-    ids=["cp1252", "gbk", "blank", "last_letter", "record"],
+    ids=["cp1252", "gbk", "blank", "last_letter"],
 )
 def test_other_text_is_refused(tmp_path, data, message):
     (tmp_path / "text").write_bytes(data)

@@ -185,7 +185,13 @@ class Course:
             return self.lessons[wanted]
         matches = [item for item in self.lessons.values() if item.number == wanted.zfill(2)]
         if len(matches) != 1:
-            raise UserError(f"No single lesson is called {wanted!r}. Choose from: {self._ids}.")
+            raise UserError(
+                tr(
+                    "No single lesson is called {name!r}. Choose from: {lessons}.",
+                    name=wanted,
+                    lessons=self._ids,
+                )
+            )
         return matches[0]
 
     def find_exercise(self, name: str) -> Exercise | None:
@@ -207,13 +213,19 @@ def load_course(lessons_dir: Path | str | None = None) -> Course:
     if lessons_dir is None:
         return Course(_built_in_course().lessons | OPENED) if OPENED else _built_in_course()
     if not Path(lessons_dir).is_dir():
-        raise UserError(f"{lessons_dir} is not a folder. Name the one that holds your lessons.")
+        raise UserError(
+            tr("{path} is not a folder. Name the one that holds your lessons.", path=lessons_dir)
+        )
     own = _lessons_in(Path(lessons_dir).resolve())
     if not own:
-        raise UserError(f"{lessons_dir} holds no lesson. Each is a folder with a lesson.py in it.")
+        raise UserError(
+            tr("{path} holds no lesson. Each is a folder with a lesson.py in it.", path=lessons_dir)
+        )
     built_in = _built_in_course().lessons
     if taken := sorted(own.keys() & built_in.keys()):
-        raise UserError(f"{taken[0]} is the name of a built-in lesson. Rename your folder.")
+        raise UserError(
+            tr("{name} is the name of a built-in lesson. Rename your folder.", name=taken[0])
+        )
     return Course(built_in | own)
 
 

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
-from .._figures import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, SKY, new_figure
+from .._figures import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, SKY, new_figure, with_chinese_font
 from ..locale import ENGLISH, Translator, current_language, translatable
-from ..locale.fonts import chinese_font
 from .detectors.layers import relative_change
 from .finding import Finding
 from .series import Floats, Log, Series
@@ -139,11 +137,8 @@ def _image(figure: Figure, description: str) -> Image:
 
 
 def _with_font(figure: Figure) -> Figure:
-    """Add a font for the glyphs that the usual one lacks. English is spared the search for it."""
-    if current_language() != ENGLISH and (family := chinese_font()):
-        for text in figure.findobj(Text):
-            text.set_fontfamily([*text.get_fontfamily(), family])
-    return figure
+    """English is spared the search for a font."""
+    return figure if current_language() == ENGLISH else with_chinese_font(figure)
 
 
 def _shown(log: Log) -> list[str]:

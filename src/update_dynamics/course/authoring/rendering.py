@@ -98,9 +98,8 @@ def cells_for_learners(lesson: Lesson, hosting: Hosting, language: str) -> list[
     pairs = zip(edition(language), edition(ENGLISH), strict=True)
     cells = [replace(cell, id=original.id) for cell, original in pairs]
     if not any(cell.role == "install" for cell in cells):
-        return (
-            cells  # This handout runs without the package, so only its metadata has the language.
-        )
+        # This handout runs without the package, so only its metadata has the language.
+        return cells
     # In the set-up cell, which is the one that a learner runs again after a restart.
     at = max(at for at, cell in enumerate(cells) if cell.role in ("setup", "install"))
     cells[at] = replace(cells[at], source=with_language_lines(cells[at].source, language))

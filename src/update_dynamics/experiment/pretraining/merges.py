@@ -23,7 +23,8 @@ def learn_merges(words: Iterable[str], most: int) -> list[tuple[str, str]]:
 
     `words` are spelled in the byte-level alphabet, as the pre-tokenizer gives them.
     """
-    text, merges = _Text(words, _LETTERS + max(0, most)), []
+    text = _Text(words, _LETTERS + max(0, most))
+    merges: list[tuple[str, str]] = []
     # One entry a token, for the best pair that it starts. A merge can only make that pair rarer,
     # so an entry needs counting again only when it reaches the top.
     queue = sorted(text.best_pair(token) for token in text.places)

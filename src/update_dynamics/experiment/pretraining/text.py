@@ -22,7 +22,7 @@ _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 # A JSON string holds no line break and no bare quote, so this can only lie between two records.
 _BETWEEN_RECORDS = re.compile(r'(?<=[}\]])(?=[ \t]*\n\s*[{\[]|[ \t]*\{"\w)')
-_TEXT_KEY = re.compile(r'"text"\s*:', re.IGNORECASE)
+_CUT_RECORD = re.compile(r'[^\n]*\}\n\{[^\n]*"text"\s*:')  # As `split -b` leaves its later parts.
 _BLANK_LINE = re.compile(r"\n\s*\n")
 _NOT_TEXT = (b"%PDF", b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"PAR1")
 
@@ -36,7 +36,7 @@ def read_paragraphs(path: str | os.PathLike[str], *, encoding: str | None = None
     """
     path = Path(path).expanduser()
     text = _plain_lines(_read(path, encoding))
-    if path.suffix.lower() in _JSON_SUFFIXES or _JSON_START.match(text):
+    if _looks_like_json(text, path):
         text = "\n\n".join(_record_texts(text, path))
     elif not _BLANK_LINE.search(text.strip()):
         text = text.replace("\n", "\n\n")
@@ -55,16 +55,21 @@ def read_texts(path: Path) -> list[str]:
     if not _fits(data, encoding):
         raise UserError(tr("{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.", path=path))
     text = decode_part(data, encoding)
-    # Lines of other JSON in a plain file are examples as they stand.
-    if path.suffix.lower() in _JSON_SUFFIXES or (
-        _JSON_START.match(text) and _TEXT_KEY.search(text)
-    ):
-        examples = _record_texts(_plain_lines(text), path)
-    else:
-        examples = text.splitlines()
+    examples = text.splitlines()
+    if _looks_like_json(text := _plain_lines(text), path):
+        try:
+            examples = _record_texts(text, path)
+        except UserError as error:  # Not refused: lines of any other JSON are valid examples.
+            message = tr("{fault} Each line is used as it stands instead.", fault=error)
+            warnings.warn(message, stacklevel=2)
     if not (examples := [example.strip() for example in examples if example.strip()]):
         raise UserError(tr("{path} holds no text. Write one example a line.", path=path))
     return examples
+
+
+def _looks_like_json(text: str, path: Path) -> bool:
+    starts_so = _JSON_START.match(text) or _CUT_RECORD.match(text)
+    return path.suffix.lower() in _JSON_SUFFIXES or bool(starts_so)
 
 
 def _plain_lines(text: str) -> str:

@@ -109,12 +109,9 @@ def read_language(path: Path, suffix: str) -> str | None:
 
 
 def _language_of_code(cells: list[SavedCell]) -> str | None:
-    """As in a kernel: the last line that sets one, or English. None without the set-up cell."""
-    code = [cell for cell in cells if cell.is_code]
-    if chosen := language_set_by("\n".join(cell.source for cell in code)):
-        return chosen
-    has_setup = any(c.role == "setup" if c.role else _SETUP_IMPORT.search(c.source) for c in code)
-    return ENGLISH if has_setup else None
+    """As in a kernel: the last line that sets one, or English. None if it never imports `check`."""
+    code = "\n".join(cell.source for cell in cells if cell.is_code)
+    return language_set_by(code) or (ENGLISH if _SETUP_IMPORT.search(code) else None)
 
 
 def _read_bytes(path: Path) -> bytes:
