@@ -193,3 +193,9 @@ def test_missing_file_folder_and_limit(read, tmp_path, monkeypatch):
     monkeypatch.setattr(text, "MAX_BYTES", 10)
     with pytest.raises(UserError, match="over the limit"):
         read("a.txt", PLAIN)
+
+
+def test_a_stray_blank_line_does_not_join_a_corpus_of_lines(tmp_path):
+    lines = [f"第 {number} 条评论" for number in range(300)]
+    (tmp_path / "a.txt").write_text("\n".join([*lines[:7], "", *lines[7:]]), encoding="utf-8")
+    assert read_paragraphs(tmp_path / "a.txt") == lines

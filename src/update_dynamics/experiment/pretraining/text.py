@@ -24,13 +24,14 @@ _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _BETWEEN_RECORDS = re.compile(r'(?<=[}\]])(?=[ \t]*\n\s*[{\[]|[ \t]*\{"\w)')
 _CUT_RECORD = re.compile(r'[^\n]*\}\n\{[^\n]*"text"\s*:')  # As `split -b` leaves its later parts.
 _BLANK_LINE = re.compile(r"\n\s*\n")
+_STRAY_BLANK_LINES = 18  # With more, there are enough paragraphs to train on.
 _NOT_TEXT = (b"%PDF", b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"PAR1")
 
 
 def read_paragraphs(path: str | os.PathLike[str], *, encoding: str | None = None) -> list[str]:
     """The file's distinct paragraphs, each on one line.
 
-    Blank lines separate paragraphs. In a plain file that has none, each line is a paragraph.
+    Blank lines separate paragraphs. In a plain file with next to none, each line is a paragraph.
     Without `encoding`, a file that is not Unicode is read with a guessed one and a warning.
     A file that was cut to size loses the character, or the record, that the cut went through.
     """
@@ -38,7 +39,7 @@ def read_paragraphs(path: str | os.PathLike[str], *, encoding: str | None = None
     text = _plain_lines(_read(path, encoding))
     if _looks_like_json(text, path):
         text = "\n\n".join(_record_texts(text, path))
-    elif not _BLANK_LINE.search(text.strip()):
+    elif _has_a_paragraph_a_line(text.strip()):
         text = text.replace("\n", "\n\n")
     text = unicodedata.normalize("NFC", text).replace("\0", " ")
     if not (paragraphs := distinct_paragraphs(_BLANK_LINE.split(text))):
@@ -70,6 +71,12 @@ def read_texts(path: Path) -> list[str]:
 def _looks_like_json(text: str, path: Path) -> bool:
     starts_so = _JSON_START.match(text) or _CUT_RECORD.match(text)
     return path.suffix.lower() in _JSON_SUFFIXES or bool(starts_so)
+
+
+def _has_a_paragraph_a_line(text: str) -> bool:
+    """A few stray blank lines among thousands, as in a corpus of reviews, separate nothing."""
+    blanks = len(_BLANK_LINE.split(text, maxsplit=_STRAY_BLANK_LINES + 1)) - 1
+    return blanks <= _STRAY_BLANK_LINES and text.count("\n") > 100 * blanks
 
 
 def _plain_lines(text: str) -> str:

@@ -25,7 +25,7 @@ def show_course_map() -> None:
 @demo
 def plot_moves(distance_moved: Callable[[Tensor, Tensor], float]) -> None:
     before = torch.tensor([4.0, 3.0])
-    figure, axes = new_figure(width=7, height=3.6)
+    figure, axes = new_figure(width=7, height=3.9)
     axes.add_patch(Circle((0, 0), 5, fill=False, color=GREY, linestyle=":"))
     axes.plot(*before, "o", color="black")
     for colour, after in zip(PALETTE, torch.tensor([[-4, 3], [4.8, 3.6], [4, 1]]), strict=False):
