@@ -40,7 +40,8 @@ text is the language reference that ships with Python.
 
 To use your own text, set `TEXT_FILE` to a `.txt` file with blank lines between its paragraphs, or to a JSON Lines file of
 `{"text": "..."}` records, of up to 64 MiB. Any language will do, and so will the start of a larger file, cut off anywhere.
-`max_steps` keeps a long text from taking hours.
+`max_steps` keeps a long text from taking hours. A megabyte of varied prose needs more than its 160 updates to get well
+past counting tokens, so once your answers pass, raise it to about 700 and run again.
 """
 
 # %% tags=["parameters"]
@@ -422,8 +423,8 @@ loss scale was lowered, so training simply goes on.
 
 The loop around your step only feeds it, and measures. This is the long cell.
 
-**Predict.** The run sees each paragraph twice. Where will the held-out loss end, against the unigram's and against the
-training loss? Will the largest gradient make the largest change?
+**Predict.** The run sees each paragraph of the built-in text twice. Where will the held-out loss end, against the unigram's
+and against the training loss? Will the largest gradient make the largest change?
 """
 
 # %%
