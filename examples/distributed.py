@@ -9,6 +9,7 @@ It uses a GPU for each process if there are enough of them, and otherwise the CP
 import argparse
 import os
 import random
+import sys
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
@@ -97,3 +98,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    # On a busy machine, a gloo thread can abort a finished rank while Python shuts down.
+    sys.stdout.flush()
+    os._exit(0)

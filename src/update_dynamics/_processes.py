@@ -1,14 +1,26 @@
-"""Finding and killing a process with all that it started."""
+"""Ending processes: this one, or another with all that it started."""
 
 import ctypes
 import os
 import signal
 import sys
 from contextlib import suppress
+from typing import NoReturn
 
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
+
+
+def exit_rank() -> NoReturn:
+    """End a rank that has done its work, without the interpreter's shutdown.
+
+    gloo's threads can outlive destroy_process_group, and one that frees a tensor during the
+    shutdown aborts the process (pytorch/pytorch#190489).
+    """
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
 
 
 def adopt_orphans() -> None:

@@ -1,5 +1,6 @@
 """The simulated ranks behave like real ones, and what the lesson says of the real ones is true."""
 
+import atexit
 import copy
 import os
 import re
@@ -11,6 +12,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -233,6 +235,36 @@ def test_the_notebooks_own_script_matches_one_process_and_no_sync_saves_exchange
     for row in wrapped:
         assert row["last norm"] == pytest.approx(alone["last norm"], rel=1e-5)
         assert row["distance"] < 1e-5
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the priority of single threads")
+def test_a_finished_run_is_kept_when_gloos_threads_lag_as_on_a_busy_machine():
+    def gather(store):
+        dist, rank = torch.distributed, int(os.environ["RANK"])
+        dist.init_process_group("gloo", rank=rank, world_size=2, store=store)
+        sys.group = dist.group.WORLD  # As FSDP2 keeps it alive.
+        core = sorted(os.sched_getaffinity(0))[-rank]
+        for thread in Path("/proc/self/task").iterdir():
+            os.sched_setaffinity(int(thread.name), {core})
+            if "gloo_runloop" in (thread / "comm").read_text():
+                os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
+        for _ in range(3):
+            dist.all_gather_object(gathered := [None, None], rank)
+        dist.destroy_process_group()
+        return gathered
+
+    assert launcher.launch_function(gather) == [0, 1]
+
+
+@pytest.mark.slow
+def test_a_finished_run_is_kept_whatever_would_abort_at_shutdown():
+    def loss(*arguments, worked=WORKED[0]):
+        atexit.register(os.abort)
+        return worked(*arguments)
+
+    results = launcher.launch((loss, *WORKED[1:]))
+    assert list(map(skips, results["fsdp2"])) == [[6], [6]]
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch.distributed as dist
 
+from update_dynamics._processes import exit_rank
 from update_dynamics._storage import write_json
 
 
@@ -19,3 +20,4 @@ def main(pickled: str, out: str, store: str) -> None:
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
+    exit_rank()

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
+from update_dynamics._processes import exit_rank
 from update_dynamics._storage import write_json
 from update_dynamics.benchmark.locations import COURSE_MARKER
 from update_dynamics.experiment.tiny import tiny_model
@@ -168,3 +169,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    exit_rank()
