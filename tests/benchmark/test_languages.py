@@ -155,7 +155,8 @@ def test_the_advice_for_a_missing_gpu_is_chinese(monkeypatch, built):
 
 
 def drawn_text(result):
-    with warnings.catch_warnings(action="error", category=UserWarning):  # A missing glyph.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph")
         figure = plots.plot_result(result)
         _figures.to_png(figure)
     return "\n".join(text.get_text() for text in figure.findobj(Text))
